@@ -1,21 +1,30 @@
 """The two sides of the benchmark: the same model, weights and batch, in NumPy and in PyTorch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 
 import numpy as np
 
-from capsules_np.datasets import Split
+from capsules_np.datasets import Split, load_dataset
 from capsules_np.loop import train_steps
 from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
+from capsules_np.papers.settings import Settings
 from capsules_np.training.evaluate import predict_split
-from capsules_np.training.shards import Sharded, adam_in_blocks
+from capsules_np.training.shards import Sharded, adam_in_blocks, shard_size_for
 from capsules_np.training.start import new_learner
-from capsules_np.training.threads import Map
+from capsules_np.training.threads import Map, default_threads
 
-PEERS = {"small": "torch_capsnet", "paper": "torch_capsnet", "em": "torch_em"}
+DIGIT = (28, 28, 1)
+CASES = {  # the model, and its images
+    "small": ("small", DIGIT),
+    "small-36": ("small", (36, 36, 1)),
+    "small-32-colour": ("small", (32, 32, 3)),
+    "small-64-colour": ("small", (64, 64, 3)),
+    **{name: (name, DIGIT) for name in ("paper", "em", "attention", "geometric")},
+}
+SHARED_PEERS = {"small": "capsnet", "paper": "capsnet"}
 RATE = 1e-4
 
 
@@ -24,19 +33,34 @@ class Problem:
     name: str
     digits: Split  # scored by `predict`; the first batch of them is trained on
 
+    @classmethod
+    def of(cls, case: str, count: int = 512) -> "Problem":
+        """MNIST's first digits, enlarged and tinted to the case's shape."""
+        name, (height, width, channels) = CASES[case]
+        digits = load_dataset().train.take(np.arange(count))
+        rows, columns = (np.arange(side) * 28 // side for side in (height, width))
+        tint = np.random.default_rng(0).uniform(0.5, 1, (count, 1, 1, channels))
+        images = digits.images[:, rows][:, :, columns] * (tint if channels > 1 else 1)
+        return cls(name, replace(digits, images=images.astype(np.uint8, order="C")))
+
+    @property
+    def recipe(self) -> Settings:
+        return CATALOGUE[self.name].recipe
+
     def build(self, dtype=np.float32, **changes):
         model = build_model(self.name, self.digits.images.shape[1:], 10, **changes)
-        rows = slice(CATALOGUE[self.name].recipe.batch_size)
+        rows = slice(self.recipe.batch_size)
         x, targets = self.digits.pixels(rows), np.eye(10)[self.digits.labels[rows]]
         return model, x.astype(dtype), targets.astype(dtype)
 
 
 class Ours:
-    def __init__(self, problem: Problem, parallel: Map, dtype=np.float32, **changes):
+    def __init__(self, problem: Problem, parallel: Map, dtype=np.float32, cores=None, **changes):
         self.problem, self.parallel = problem, parallel
         self.model, self.x, self.targets = problem.build(dtype, **changes)
         self.learner = new_learner(self.model, np.random.default_rng(0))
-        self.sharded = Sharded(self.model, CATALOGUE[problem.name].recipe.shard_size, parallel)
+        shard_size = shard_size_for(problem.recipe, cores or default_threads())
+        self.sharded = Sharded(self.model, shard_size, parallel)
 
     def gradient(self):
         learner = self.learner
@@ -66,13 +90,15 @@ class PyTorch:
 
         torch.set_flush_denormal(True)  # before its threads start, which inherit the setting
         torch.set_num_threads(threads)
-        self.torch, self.peer = torch, import_module(PEERS[problem.name])
+        self.torch = torch
+        self.peer = import_module(f"torch_{SHARED_PEERS.get(problem.name, problem.name)}")
         self.layout = getattr(torch, layout)
         self.model, x, targets = problem.build(dtype)
-        params, _ = self.model.init(np.random.default_rng(0))
+        params, state = self.model.init(np.random.default_rng(0))
         self.params = {
             name: self.convert(name, p.astype(dtype)).requires_grad_() for name, p in params.items()
         }
+        self.state = {name: self.convert(name, a.astype(dtype)) for name, a in state.items()}
         self.x, self.targets = self._images(x), torch.from_numpy(targets)
         self.batches = self._images(problem.digits.pixels()).split(len(x))
         self.adam = torch.optim.Adam(self.params.values(), lr=RATE, fused=True)
@@ -89,7 +115,7 @@ class PyTorch:
 
     def gradient(self) -> float:
         self.adam.zero_grad()
-        loss = self.peer.loss(self.model, self.params, self.x, self.targets)
+        loss = self.peer.loss(self.model, self.params | self.state, self.x, self.targets)
         loss.backward()
         return loss.item()
 
@@ -99,5 +125,8 @@ class PyTorch:
         return len(self.x)
 
     def predict(self) -> int:
+        return sum(len(self.scores(x)) for x in self.batches)
+
+    def scores(self, x):
         with self.torch.inference_mode():
-            return sum(len(self.peer.scores(self.model, self.params, x)) for x in self.batches)
+            return self.peer.scores(self.model, self.params | self.state, x)

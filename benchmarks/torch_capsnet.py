@@ -34,7 +34,10 @@ def scores(model: CapsNet, params: Params, x: Tensor) -> Tensor:
 
 
 def loss(model: CapsNet, params: Params, x: Tensor, T: Tensor) -> Tensor:
-    v = class_capsules(model, params, x)
+    return capsule_loss(model, params, class_capsules(model, params, x), x, T)
+
+
+def capsule_loss(model, params: Params, v: Tensor, x: Tensor, T: Tensor) -> Tensor:
     lengths = torch.linalg.vector_norm(v, dim=-1)
     margin = T * F.relu(0.9 - lengths) ** 2 + 0.5 * (1 - T) * F.relu(lengths - 0.1) ** 2
     h = (v * T[:, :, None]).flatten(1)

@@ -11,14 +11,16 @@ Shapes = dict[str, tuple[int, ...]]
 
 def check_shape(name: str, array: Array, expected: tuple[int | str, ...]) -> tuple[int, ...]:
     """Return the array's shape if it fits `expected`, in which a string names a free axis."""
-    fits = array.ndim == len(expected) and all(
-        isinstance(wanted, str) or wanted == size
-        for wanted, size in zip(expected, array.shape, strict=True)
-    )
+    shape = array.shape
+    if shape == expected:
+        return shape
+    fits = len(shape) == len(expected)
+    for wanted, size in zip(expected, shape, strict=False):
+        fits &= wanted == size or isinstance(wanted, str)
     if not fits:
         axes = ", ".join(map(str, expected)) + ("," if len(expected) == 1 else "")
-        raise ValueError(f"{name} must have shape ({axes}), but has shape {array.shape}")
-    return array.shape
+        raise ValueError(f"{name} must have shape ({axes}), but has shape {shape}")
+    return shape
 
 
 def pieces(size: int, piece: int) -> list[slice]:

@@ -20,13 +20,9 @@ from capsules_np.capsnet.routing import (
 )
 from capsules_np.capsnet.squash import squash_backward, squash_forward
 from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
-from capsules_np.layers.conv import (
-    Conv2dCache,
-    conv2d_backward,
-    conv2d_forward,
-    conv2d_weights_backward,
-)
+from capsules_np.layers.conv import conv2d_input_backward
 from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
+from capsules_np.layers.image_conv import ImageConvCache, image_conv_backward, image_conv_forward
 from capsules_np.layers.initial import he_init, normal
 from capsules_np.layers.perceptron import perceptron_shapes
 from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
@@ -37,7 +33,7 @@ from capsules_np.protocol import Outcome, in_pieces
 
 @dataclass(frozen=True)
 class CapsNetCache:
-    conv: Conv2dCache
+    conv: ImageConvCache
     relu: ReluCache
     primary: FastConv2dCache
     grid_shape: tuple[int, ...]
@@ -83,7 +79,7 @@ class CapsNet:
     def forward(self, params: Params, x: Array) -> tuple[Array, CapsNetCache]:
         """Images x (n, height, width, channels) -> class capsules v (n, j, d)."""
         check_shape("x", x, ("n", *self.image_shape))
-        h, conv = conv2d_forward(x - self.background, params["conv.w"], params["conv.b"])
+        h, conv = image_conv_forward(x - self.background, params["conv.w"], params["conv.b"])
         h, relu = relu_forward(h)
         grid, primary = fast_conv2d_forward(
             h, params["primary.w"], params["primary.b"], stride=self.primary_stride
@@ -107,10 +103,9 @@ class CapsNet:
         dgrid = ds.reshape(cache.grid_shape)
         dh, grads["primary.w"], grads["primary.b"] = fast_conv2d_backward(dgrid, cache.primary)
         dh = relu_backward(dh, cache.relu)
+        grads["conv.w"], grads["conv.b"] = image_conv_backward(dh, cache.conv)
         if to_image:
-            grads["x"], grads["conv.w"], grads["conv.b"] = conv2d_backward(dh, cache.conv)
-        else:
-            grads["conv.w"], grads["conv.b"] = conv2d_weights_backward(dh, cache.conv)
+            grads["x"] = conv2d_input_backward(dh, cache.conv.w, cache.conv.windows)
         return grads
 
     def capsule_layers(self) -> dict[str, tuple[int, int]]:

@@ -25,6 +25,7 @@ SETTINGS_FLAGS = (
     "shift",
     "rotation",
     "scale",
+    "erase",
 )
 MODEL_FLAGS = ("iterations", "reconstruction_weight", "widths", "attention")
 READING_FLAGS = ("image_size", "label_column", "encoding", "row_shape", "transpose")
@@ -132,6 +133,7 @@ def _train_flags(parser: Parser) -> None:
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="turn them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this share")
+    add("--erase", type=whole, metavar="N", help="blank a square, N pixels a side, in each")
     add("--iterations", type=count, metavar="N", help="routing iterations")
     add("--reconstruction-weight", type=weight, metavar="X", help="(default: 0.0005)")
     add(

@@ -34,13 +34,17 @@ def conv2d_forward(
 
 
 def conv2d_backward(dy: Array, cache: Conv2dCache) -> tuple[Array, Array, Array]:
-    """Return (dx, dw, db). Each window gets dy wᵀ, and a pixel sums over its windows."""
+    """Return (dx, dw, db)."""
     dw, db = conv2d_weights_backward(dy, cache)
+    return conv2d_input_backward(dy, cache.w, cache.windows), dw, db
+
+
+def conv2d_input_backward(dy: Array, w: Array, windows: WindowsCache) -> Array:
+    """Return dx alone. Each window gets dy wᵀ, and a pixel sums over its windows."""
     # A product for each tap (p, q), so that each tap's share lies together for the sum.
-    dtaps = dy.reshape(-1, len(db)) @ cache.w.swapaxes(2, 3)
-    dtaps = dtaps.reshape(*cache.w.shape[:2], *dy.shape[:3], -1)
-    dx = windows_backward(np.moveaxis(dtaps, (0, 1), (3, 4)), cache.windows)
-    return dx, dw, db
+    dtaps = dy.reshape(-1, w.shape[3]) @ w.swapaxes(2, 3)
+    dtaps = dtaps.reshape(*w.shape[:2], *dy.shape[:3], -1)
+    return windows_backward(np.moveaxis(dtaps, (0, 1), (3, 4)), windows)
 
 
 def conv2d_weights_backward(dy: Array, cache: Conv2dCache) -> tuple[Array, Array]:

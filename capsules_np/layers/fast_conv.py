@@ -3,24 +3,27 @@
 from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.conv import Conv2dCache, conv2d_backward, conv2d_forward
 from capsules_np.layers.toom_cook import (
-    MAX_POINTS,
     ToomCookCache,
+    most_outputs,
     toom_cook_backward,
     toom_cook_forward,
 )
 
 FastConv2dCache = Conv2dCache | ToomCookCache
 MIN_CHANNELS = 8  # with fewer, the transforms cost more than the products they save
+MIN_OVERLAP = 3  # windows that a pixel lies in: likewise
 
 
 def suits_toom_cook(x: Array, w: Array, stride: int, padding: int) -> bool:
-    """True if the image is small enough to stay accurate, and deep enough to gain."""
+    """True if the windows overlap well, a tile holds two, and there are channels enough to gain."""
     _, height, width, _ = check_shape("x", x, ("n", "height", "width", "in"))
     kh, kw, channels, out = check_shape("w", w, ("kh", "kw", "in", "out"))
     return (
         padding == 0
-        and stride < kh < height <= stride * MAX_POINTS
-        and stride < kw < width <= stride * MAX_POINTS
+        and 0 < stride < kh < height
+        and 0 < stride < kw < width
+        and kh * kw >= MIN_OVERLAP * stride**2
+        and most_outputs(max(kh, kw), stride) >= 2
         and min(channels, out) >= MIN_CHANNELS
     )
 

@@ -4,19 +4,24 @@ Along one axis, y = Aᵀ [(G w) ⊙ (Bᵀ x)]. The three matrices are constant, 
 each input channel with each output channel, and it takes m + r − 1 products for m outputs of an
 r-tap filter, in place of m·r. In two dimensions each matrix acts on the rows and on the columns.
 A stride splits the filter into phases (even taps and odd ones, say), whose outputs add up.
+Rounding grows fast with m, so a large image is cut into tiles, which are then like more images.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
+from capsules_np._released_phase import Phase as Phase
+from capsules_np.layers.tiles import Tiles, from_points, to_points
 from capsules_np.layers.windows import output_size
 
 # Small points and their reciprocals lose the least precision. The last point is always ∞.
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4)
 MAX_POINTS = len(POINTS) + 1
+MAX_OUTPUTS = 6  # a short filter has points to spare, but more outputs would only add rounding
 
 
 def evaluation_matrix(points: int, coefficients: int) -> Array:
@@ -36,36 +41,31 @@ def toom_cook_matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
     return evaluation_matrix(points, outputs).T, evaluation_matrix(points, taps), interpolation.T
 
 
-@dataclass(frozen=True)
-class Phase:
-    """Every stride-th tap, the pixels that those taps meet, and their constant matrices."""
-
-    taps: tuple[slice, slice]
-    pixels: tuple[slice, slice, slice]
-    At: Array  # for both axes at once: the Kronecker product
-    G: Array  # likewise
-    Bt_rows: Array  # Bᵀ is large enough that an axis at a time is cheaper
-    Bt_columns: Array
+def most_outputs(taps: int, stride: int) -> int:
+    """The most outputs that one tile makes along an axis, from at most MAX_POINTS a phase."""
+    return min(MAX_OUTPUTS, MAX_POINTS + 1 - math.ceil(taps / stride))
 
 
 @functools.cache
-def _phases(oh: int, ow: int, kh: int, kw: int, stride: int, dtype: str) -> list[Phase]:
+def _stacked_phases(outputs: int, taps: int, stride: int, dtype: str) -> tuple[Tiles, Tiles, Tiles]:
+    """A, G and Bᵀ for one axis, with the rows of every phase, and as few tiles as will do."""
+    count = math.ceil(outputs / most_outputs(taps, stride))
+    m = math.ceil(outputs / count)  # outputs a tile
+    every_tap, every_pixel = np.eye(taps), np.eye(stride * (m - 1) + taps)
     phases = []
-    for p, q in np.ndindex(min(stride, kh), min(stride, kw)):
-        At1, G1, Bt1 = toom_cook_matrices(oh, len(range(p, kh, stride)))
-        At2, G2, Bt2 = toom_cook_matrices(ow, len(range(q, kw, stride)))
-        taps = np.s_[p::stride, q::stride]
-        pixels = np.s_[:, p : p + stride * len(Bt1) : stride, q : q + stride * len(Bt2) : stride]
-        matrices = np.kron(At1, At2), np.kron(G1, G2), Bt1, Bt2
-        phases.append(Phase(taps, pixels, *(M.astype(dtype, order="C") for M in matrices)))
-    return phases
+    for first in range(min(stride, taps)):
+        own_taps = every_tap[first::stride]
+        At, G, Bt = toom_cook_matrices(m, len(own_taps))
+        phases.append((At.T, G @ own_taps, Bt @ every_pixel[first::stride][: len(Bt)]))
+    A, G, Bt = (np.vstack(matrices).astype(dtype) for matrices in zip(*phases, strict=True))
+    return Tiles(A, count, m), Tiles(G), Tiles(Bt, count, stride * m)
 
 
 @dataclass(frozen=True)
 class ToomCookCache:
-    phases: list[Phase]
-    X: list[Array]  # Bᵀ x B for each phase, (points, n, in)
-    U: list[Array]  # G w Gᵀ for each phase, (points, in, out)
+    phases: list[tuple[Tiles, Tiles]]  # A, G and Bᵀ, each for the rows and for the columns
+    X: Array  # Bᵀ x B, (points, points, tiles · n, in)
+    U: Array  # G w Gᵀ, (points, points, in, out)
     x_shape: tuple[int, ...]
     w_shape: tuple[int, ...]
     y_shape: tuple[int, ...]
@@ -74,40 +74,31 @@ class ToomCookCache:
 def toom_cook_forward(
     x: Array, w: Array, b: Array, *, stride: int = 1
 ) -> tuple[Array, ToomCookCache]:
-    """`conv2d_forward` without padding, for images that need at most MAX_POINTS a phase."""
+    """`conv2d_forward` without padding, for filters with at most MAX_POINTS taps a phase."""
     kh, kw, channels, out = check_shape("w", w, ("kh", "kw", "in", "out"))
     n, height, width, _ = check_shape("x", x, ("n", "height", "width", channels))
     check_shape("b", b, (out,))
+    if min(most_outputs(kh, stride), most_outputs(kw, stride)) < 1:
+        raise ValueError(f"w must be at most {stride * MAX_POINTS} a side, but is {kh} x {kw}")
     oh, ow = output_size(height, kh, stride), output_size(width, kw, stride)
-    phases = _phases(oh, ow, kh, kw, stride, np.result_type(x, w, np.float32).name)
+    dtype = np.result_type(x, w, np.float32).name
+    rows, columns = _stacked_phases(oh, kh, stride, dtype), _stacked_phases(ow, kw, stride, dtype)
+    A, G, Bt = zip(rows, columns, strict=True)
 
-    y, Xs, Us = np.zeros((oh * ow, n * out), phases[0].G.dtype), [], []
-    for phase in phases:
-        X = phase.Bt_columns @ x[phase.pixels]
-        X = phase.Bt_rows @ X.reshape(n, len(phase.Bt_rows), -1)
-        X = X.reshape(n, -1, channels).swapaxes(0, 1)
-        U = (phase.G @ w[phase.taps].reshape(-1, channels * out)).reshape(-1, channels, out)
-        Y = X @ U  # the ⊙, summed over input channels: one matrix product at each point
-        y += phase.At @ Y.reshape(-1, n * out)
-        Xs.append(X)
-        Us.append(U)
-    y = np.add(y.reshape(oh, ow, n, out).transpose(2, 0, 1, 3), b, order="C")
-    return y, ToomCookCache(phases, Xs, Us, x.shape, w.shape, y.shape)
+    X = to_points(x.transpose(1, 2, 0, 3), *Bt)
+    U = to_points(w, *G)
+    Y = X @ U  # the ⊙, summed over input channels: one matrix product at each point
+    y = from_points(Y, *A, (oh, ow, n, out))
+    y = np.add(y.transpose(2, 0, 1, 3), b, order="C")
+    return y, ToomCookCache([A, G, Bt], X, U, x.shape, w.shape, y.shape)
 
 
 def toom_cook_backward(dy: Array, cache: ToomCookCache) -> tuple[Array, Array, Array]:
     """Return (dx, dw, db). Every step was linear, so its backward pass is its transpose."""
-    n, _, _, out = check_shape("dy", dy, cache.y_shape)
-    dtype = np.result_type(dy, cache.U[0])
-    dx, dw = np.zeros(cache.x_shape, dtype), np.empty(cache.w_shape, dtype)
-    dy = dy.transpose(1, 2, 0, 3).reshape(-1, n * out)
-    for phase, X, U in zip(cache.phases, cache.X, cache.U, strict=True):
-        dw_phase, dx_phase = dw[phase.taps], dx[phase.pixels]  # views
-        dY = (phase.At.T @ dy).reshape(-1, n, out)
-        dU = X.swapaxes(1, 2) @ dY
-        dw_phase[...] = (phase.G.T @ dU.reshape(len(U), -1)).reshape(dw_phase.shape)
-        dX = np.empty_like(X, dtype)  # in X's order in memory
-        np.matmul(dY, U.swapaxes(1, 2), out=dX)
-        dX = phase.Bt_rows.T @ dX.swapaxes(0, 1).reshape(n, len(phase.Bt_rows), -1)
-        np.matmul(phase.Bt_columns.T, dX.reshape(dx_phase.shape), out=dx_phase)
-    return dx, dw, dy.reshape(-1, out).sum(axis=0)
+    *_, out = check_shape("dy", dy, cache.y_shape)
+    (A, G, Bt), (n, height, width, channels) = cache.phases, cache.x_shape
+    dY = to_points(dy.transpose(1, 2, 0, 3), *A)
+    dw = from_points(cache.X.swapaxes(2, 3) @ dY, *G, cache.w_shape)
+    dx = from_points(dY @ cache.U.swapaxes(2, 3), *Bt, (height, width, n, channels))
+    db = np.ones(dy.size // out, dy.dtype) @ dy.reshape(-1, out)
+    return dx.transpose(2, 0, 1, 3), dw, db

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from capsules_np._arrays import Array, check_shape
 
@@ -35,8 +35,10 @@ def windows_forward(
         x = np.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
     if x.shape[1] < kernel[0] or x.shape[2] < kernel[1]:
         raise ValueError(f"x must be at least {kernel} after padding, but is {x.shape[1:3]}")
-    every_window = sliding_window_view(x, (len(x), *kernel, x.shape[3]))[0, :, :, 0]
-    patches = every_window[::stride, ::stride].transpose(2, 0, 1, 3, 4, 5)
+    (n, height, width, channels), (image, row, column, channel) = x.shape, x.strides
+    oh, ow = output_size(height, kernel[0], stride), output_size(width, kernel[1], stride)
+    steps = image, stride * row, stride * column, row, column, channel  # in bytes, along each axis
+    patches = as_strided(x, (n, oh, ow, *kernel, channels), steps, writeable=False)
     return patches, WindowsCache(x.shape, patches.shape, stride, padding)
 
 

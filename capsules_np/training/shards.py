@@ -1,19 +1,28 @@
 """The loop's two halves, spread over threads: the gradient, and the update.
 
-A shard is the few examples of a batch that one thread takes at a time. Shards have a fixed size and
-are added in a fixed order, so the number of threads never changes a bit of the result.
+A shard is the few examples of a batch that one thread takes at a time. A run keeps its shards' size,
+and adds them in a fixed order, so the number of threads never changes a bit of the result.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params, pieces
 from capsules_np.loop import Learner, adam_update
+from capsules_np.papers.settings import Settings
 from capsules_np.protocol import Differentiable, Outcome, check_every_gradient
 from capsules_np.training.threads import Map
 
-BLOCK = 1 << 16  # parameters updated at a time: few enough for Adam's temporaries to stay in cache
+BLOCK = 1 << 18  # parameters updated at a time: with fewer, the threads queue for the interpreter
+SMALLEST_SHARD = 8  # every shard reads all the weights, and makes the same calls to NumPy
+
+
+def shard_size_for(settings: Settings, cores: int) -> int:
+    """A shard for each core. On one or two cores, the settings' own size."""
+    each = max(SMALLEST_SHARD, math.ceil(settings.batch_size / cores))
+    return min(settings.shard_size, each) if cores > 2 else settings.shard_size
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 from capsules_np import ops
 from capsules_np.checks import check_gradients, relative_error
 from capsules_np.layers import reference as layers_loops
-from capsules_np.layers.toom_cook import ToomCookCache
+from capsules_np.layers.image_conv import image_conv_backward, image_conv_forward
+from capsules_np.layers.toom_cook import ToomCookCache, toom_cook_backward, toom_cook_forward
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -42,7 +43,13 @@ def test_impossible_settings_are_named(forward, size, settings, cause):
         ((11, 20), (4, 7), 2, 0, True),
         ((10, 7), (3, 5), 1, 0, True),
         ((23, 17), (7, 5), 3, 0, True),
-        ((21, 20), (9, 9), 2, 0, False),
+        ((21, 20), (9, 9), 2, 0, True),
+        ((28, 28), (9, 9), 2, 0, True),
+        ((56, 37), (9, 9), 2, 0, True),
+        ((40, 15), (3, 5), 1, 0, True),
+        ((60, 23), (17, 6), 2, 0, True),
+        ((30, 30), (10, 10), 1, 0, False),
+        ((15, 15), (3, 3), 2, 0, False),
         ((8, 8), (3, 3), 1, 1, False),
         ((8, 8), (1, 1), 1, 0, False),
         ((9, 9), (9, 9), 2, 0, False),
@@ -66,3 +73,48 @@ def test_the_primary_convolution_needs_19_products_an_axis():
         np.ones((1, 20, 20, 8)), np.ones((9, 9, 8, 8)), np.ones(8), stride=2
     )
     assert sum(len(U) for U in cache.U) == 19 * 19
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tiles_of_any_image_match_the_loops(seed):
+    rng = np.random.default_rng(seed)
+    kh, kw, stride = rng.integers((1, 1, 1), (8, 8, 4))
+    x = rng.standard_normal((2, kh + rng.integers(25), kw + rng.integers(25), 2))
+    inputs = {"x": x, "w": rng.standard_normal((kh, kw, 2, 2)), "b": rng.standard_normal(2)}
+    y, cache = toom_cook_forward(*inputs.values(), stride=stride)
+    assert_allclose(y, layers_loops.conv2d(**inputs, stride=stride), atol=1e-9)
+    dy = rng.standard_normal(y.shape)
+    plain = ops.conv2d_backward(dy, ops.conv2d_forward(*inputs.values(), stride=stride)[1])
+    for ours, expected in zip(toom_cook_backward(dy, cache), plain, strict=True):
+        assert_allclose(ours, expected, atol=1e-9)
+
+
+def test_a_large_image_is_rounded_no_worse_than_one_tile(rng):
+    def error(side):
+        shapes = (8, side, side, 16), (9, 9, 16, 16), (16,)
+        inputs = [rng.standard_normal(shape) for shape in shapes]
+        y, _ = ops.fast_conv2d_forward(*(a.astype(np.float32) for a in inputs), stride=2)
+        exact, _ = ops.conv2d_forward(*inputs, stride=2)
+        return np.linalg.norm(y - exact) / np.linalg.norm(exact)
+
+    assert max(map(error, (24, 28, 56, 92))) < 1.1 * error(20)
+
+
+def test_a_filter_too_long_for_a_tile_is_named():
+    with pytest.raises(ValueError, match="at most 10 a side, but is 11 x 3"):
+        toom_cook_forward(np.ones((1, 20, 20, 1)), np.ones((11, 3, 1, 1)), np.ones(1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_image_convolution_equals_the_plain_one(seed):
+    rng = np.random.default_rng(seed)
+    n, kh, kw, channels = rng.integers(1, 5, 4)
+    x = rng.standard_normal((n, kh + rng.integers(4), kw + rng.integers(4), channels))
+    inputs = x, rng.standard_normal((kh, kw, channels, 3)), rng.standard_normal(3)
+    y, cache = image_conv_forward(*inputs)
+    assert_allclose(y, layers_loops.conv2d(*inputs), atol=1e-12)
+    dy = rng.standard_normal(y.shape)
+    plain = ops.conv2d_backward(dy, ops.conv2d_forward(*inputs)[1])
+    ours = *ops.conv2d_backward(dy, cache), *image_conv_backward(dy, cache)
+    for gradient, expected in zip(ours, plain + plain[1:], strict=True):
+        assert_allclose(gradient, expected, atol=1e-12)

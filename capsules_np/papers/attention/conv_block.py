@@ -4,12 +4,8 @@ from dataclasses import dataclass
 
 from capsules_np._arrays import Array, Params
 from capsules_np.layers.batch_norm import BatchNormCache, batch_norm_backward, batch_norm_forward
-from capsules_np.layers.conv import (
-    Conv2dCache,
-    conv2d_backward,
-    conv2d_forward,
-    conv2d_weights_backward,
-)
+from capsules_np.layers.conv import Conv2dCache, conv2d_weights_backward
+from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
 from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
 
 MOMENTUM = 0.1  # how far each step moves the running statistics
@@ -18,7 +14,7 @@ MOMENTUM = 0.1  # how far each step moves the running statistics
 @dataclass(frozen=True)
 class ConvBlockCache:
     name: str
-    conv: Conv2dCache
+    conv: FastConv2dCache
     relu: ReluCache
     norm: BatchNormCache
 
@@ -28,7 +24,7 @@ def conv_block_forward(
 ) -> tuple[Array, ConvBlockCache]:
     """Normalise by the running statistics in `state`, or with None by the batch's own."""
     statistics = None if state is None else (state[f"{name}.mean"], state[f"{name}.var"])
-    h, conv = conv2d_forward(x, params[f"{name}.w"], params[f"{name}.b"], stride=stride)
+    h, conv = fast_conv2d_forward(x, params[f"{name}.w"], params[f"{name}.b"], stride=stride)
     h, relu = relu_forward(h)
     gain, bias = params[f"{name}.gain"], params[f"{name}.bias"]
     h, norm = batch_norm_forward(h, gain, bias, statistics=statistics)
@@ -41,11 +37,11 @@ def conv_block_backward(dh: Array, cache: ConvBlockCache, *, first: bool) -> tup
     name = cache.name
     dh, grads[f"{name}.gain"], grads[f"{name}.bias"] = batch_norm_backward(dh, cache.norm)
     dh = relu_backward(dh, cache.relu)
-    if first:
+    if first and isinstance(cache.conv, Conv2dCache):
         grads[f"{name}.w"], grads[f"{name}.b"] = conv2d_weights_backward(dh, cache.conv)
         return grads, dh[:0]
-    dx, grads[f"{name}.w"], grads[f"{name}.b"] = conv2d_backward(dh, cache.conv)
-    return grads, dx
+    dx, grads[f"{name}.w"], grads[f"{name}.b"] = fast_conv2d_backward(dh, cache.conv)
+    return grads, dx[:0] if first else dx
 
 
 def updated_statistics(state: Params, cache: ConvBlockCache) -> Params:

@@ -2,13 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.sigmoid import sigmoid_forward
-from capsules_np.layers.windows import WindowsCache, fold, windows_forward
-from capsules_np.papers.em.m_step import negligible
+from capsules_np.layers.windows import WindowsCache, windows_forward
+from capsules_np.papers.em.m_step import MStepCache, negligible
+
+
+@lru_cache(maxsize=16)
+def _child_numbers(windows: WindowsCache) -> Array:
+    """Number the children, and list each window's: (i, n), since n lies last in memory."""
+    numbers = np.arange(math.prod(windows.padded_shape)).reshape(windows.padded_shape)
+    n, oh, ow, kh, kw, B = windows.patches_shape
+    per_window, _ = windows_forward(numbers, kernel=(kh, kw), stride=windows.stride)
+    return np.ascontiguousarray(per_window.reshape(n * oh * ow, kh * kw * B).T)
 
 
 def over_parents(x: Array, combine: np.ufunc, windows: WindowsCache | None) -> Array:
@@ -18,10 +28,10 @@ def over_parents(x: Array, combine: np.ufunc, windows: WindowsCache | None) -> A
     """
     total = combine.reduce(x, axis=2)
     if windows:
-        per_child = fold(total.reshape(windows.patches_shape), windows, combine)
-        kh, kw = windows.patches_shape[3:5]
-        per_window, _ = windows_forward(per_child, kernel=(kh, kw), stride=windows.stride)
-        total[...] = per_window.reshape(total.shape)
+        child, start = _child_numbers(windows), 0 if combine is np.add else -np.inf
+        per_child = np.full(math.prod(windows.padded_shape), start, total.dtype)
+        combine.at(per_child, child.ravel(), total.T.ravel())
+        total = per_child.take(child).T
     return total[:, :, None]
 
 
@@ -36,21 +46,28 @@ class EStepCache:
 
 
 def e_step_forward(
-    V: Array, mu: Array, var: Array, z: Array, *, windows: WindowsCache | None = None
+    V: Array,
+    mu: Array,
+    var: Array,
+    z: Array,
+    *,
+    windows: WindowsCache | None = None,
+    m_step: MStepCache | None = None,
 ) -> tuple[Array, EStepCache]:
     """R_ij = a_j p_ij / Σ_k a_k p_ik: a softmax of ln a_j + ln p_ij, with a = sigmoid(z) and
 
         ln p_ij = −½ Σ_h [ln(2π σ_j^h²) + (V_ij^h − μ_j^h)² / σ_j^h²].
 
     V (n, i, j, h), μ (n, j, h), σ² (n, j, h), z (n, j) -> R (n, i, j).
+    The `m_step` that gave μ has already worked out V − μ, and saves doing so again.
     """
     n, _, j, h = check_shape("V", V, ("n", "i", "j", "h"))
     check_shape("mu", mu, (n, j, h))
     check_shape("var", var, (n, j, h))
     check_shape("z", z, (n, j))
 
-    deviation = V - mu[:, None]
-    squared = deviation**2
+    deviation = m_step.deviation if m_step else V - mu[:, None]
+    squared = m_step.squared if m_step else deviation**2
     log_p = np.einsum("nijh,njh->nij", squared, -0.5 / var)
     log_p -= 0.5 * np.log(2 * math.pi * var).sum(axis=2)[:, None]
     log_a = -np.logaddexp(0, -z)

@@ -55,7 +55,7 @@ def em_routing_forward(
         a_out, sigmoid = sigmoid_forward(z)
         steps.append((R, mu, var, a_out, m_step))
         if t < len(lambdas) - 1:  # nothing would read the last assignments
-            R, e_step = e_step_forward(V, mu, var, z, windows=windows)
+            R, e_step = e_step_forward(V, mu, var, z, windows=windows, m_step=m_step)
             e_steps.append(e_step)
 
     Rs, mus, variances, activations, m_steps = zip(*steps, strict=True)

@@ -1,0 +1,37 @@
+"""Efficient-CapsNet in PyTorch, tuned: its own convolutions and batch norm, and batched products."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch_capsnet import Params, capsule_loss
+
+from capsules_np.papers.attention.model import BLOCKS, AttentionCapsNet
+
+
+def squash(s: Tensor) -> Tensor:
+    norm = torch.linalg.vector_norm(s, dim=-1, keepdim=True)
+    return s * (-torch.expm1(-norm) / norm)
+
+
+def class_capsules(model: AttentionCapsNet, params: Params, h: Tensor, training: bool) -> Tensor:
+    for name, (_, stride) in BLOCKS.items():
+        h = F.relu(F.conv2d(h, params[f"{name}.w"], params[f"{name}.b"], stride), inplace=True)
+        norm = [params[f"{name}.{vector}"] for vector in ("mean", "var", "gain", "bias")]
+        h = F.batch_norm(h, *norm, training=training)
+    s = (h.permute(0, 2, 3, 1) * params["primary.w"]).sum((1, 2)) + params["primary.b"]
+    n, (i, j, d, k) = len(s), params["votes.W"].shape
+    u = squash(s.view(n, i, k))
+    u_hat = torch.bmm(u.transpose(0, 1), params["votes.W"].view(i, j * d, k).transpose(1, 2))
+    u_hat = u_hat.view(i, n, j, d)
+    c = (u_hat * (u_hat.sum(0) / math.sqrt(d))).sum(3).softmax(2)
+    return squash(((c + params["routing.prior"][:, None])[..., None] * u_hat).sum(0))
+
+
+def scores(model: AttentionCapsNet, params: Params, x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(class_capsules(model, params, x, False), dim=-1)
+
+
+def loss(model: AttentionCapsNet, params: Params, x: Tensor, T: Tensor) -> Tensor:
+    return capsule_loss(model, params, class_capsules(model, params, x, True), x, T)
