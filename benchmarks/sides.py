@@ -11,7 +11,9 @@ from capsules_np.loop import train_steps
 from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.settings import Settings
+from capsules_np.training.batches import batches
 from capsules_np.training.evaluate import predict_split
+from capsules_np.training.processes import InProcesses
 from capsules_np.training.shards import Sharded, adam_in_blocks, shard_size_for
 from capsules_np.training.start import new_learner
 from capsules_np.training.threads import Map, default_threads
@@ -37,7 +39,7 @@ class Problem:
     def of(cls, case: str, count: int = 512) -> "Problem":
         """MNIST's first digits, enlarged and tinted to the case's shape."""
         name, (height, width, channels) = CASES[case]
-        digits = load_dataset().train.take(np.arange(count))
+        digits = load_dataset().train.take(np.arange(count) % 60_000)
         rows, columns = (np.arange(side) * 28 // side for side in (height, width))
         tint = np.random.default_rng(0).uniform(0.5, 1, (count, 1, 1, channels))
         images = digits.images[:, rows][:, :, columns] * (tint if channels > 1 else 1)
@@ -61,6 +63,17 @@ class Ours:
         self.learner = new_learner(self.model, np.random.default_rng(0))
         shard_size = shard_size_for(problem.recipe, cores or default_threads())
         self.sharded = Sharded(self.model, shard_size, parallel)
+        self.batch_at = lambda step: (self.x, self.targets)
+
+    def in_processes(self) -> "Ours":
+        """As `train` works on more than one thread."""
+        self.sharded = replace(self.sharded, model=InProcesses(self.model, self.learner.params))
+        return self
+
+    def with_fresh_batches(self) -> "Ours":
+        """Draw and augment each batch, as `train` does."""
+        self.batch_at = batches(self.problem.digits, 10, self.problem.recipe)
+        return self
 
     def gradient(self):
         learner = self.learner
@@ -70,7 +83,7 @@ class Ours:
         steps = train_steps(
             self.sharded,
             self.learner,
-            lambda step: (self.x, self.targets),
+            self.batch_at,
             steps=self.learner.step + 1,
             learning_rate=RATE,
             update=partial(adam_in_blocks, parallel=self.parallel),

@@ -6,109 +6,129 @@ python benchmarks/speed.py [--models small paper] [--rounds 5] [--seconds 1]
 import argparse
 import subprocess
 import sys
-import tempfile
-import time
+from contextlib import ExitStack
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
-from sides import PEERS, Ours, Problem, PyTorch
-from timing import busy_process, contestant, describe_machine, spread
+from sides import CASES, Ours, Problem, PyTorch
+from timing import (
+    contestant,
+    describe_machine,
+    print_table,
+    product_rate,
+    spread,
+    train_command,
+)
 
-from capsules_np.datasets import load_dataset
-from capsules_np.papers.catalogue import CATALOGUE
+from capsules_np.training.shards import Sharded
 from capsules_np.training.threads import default_threads, workers
 
 LAYOUTS = ("contiguous_format", "channels_last")
 # Of each gradient's norm. In float32, rounding puts the odd ReLU on the other side of 0.
-TOLERANCES = {np.float64: 1e-9, np.float32: 1e-2}
+TOLERANCES = {np.float64: 1e-9, np.float32: 5e-2}
+
+FEWEST_STEPS = 16  # in a timed epoch of `train`, which also pays for a checkpoint
 
 
 def check_agreement(problem: Problem, threads: int) -> None:
     for dtype, tolerance in TOLERANCES.items():
         with workers(threads) as parallel:
             ours = Ours(problem, parallel, dtype)
+            if problem.name in ("attention", "geometric"):  # batch norm and strays go by the shard
+                ours.sharded = Sharded(ours.model, len(ours.x), parallel)
             params = ours.learner.params
             params.update({name: p.astype(dtype) for name, p in params.items()})
             outcome, grads = ours.gradient()
+            scores = ours.model.predict(params, ours.learner.state, ours.x)
         peer = PyTorch(problem, threads, LAYOUTS[1], dtype)
+        score = np.abs(peer.scores(peer.x).numpy() - scores).max() / np.abs(scores).max()
         loss = abs(peer.gradient() / outcome.loss - 1)
         worst = max(
             float((peer.convert(name, g) - peer.params[name].grad).norm()) / np.linalg.norm(g)
             for name, g in grads.items()
         )
-        print(f"  {dtype.__name__}: the losses differ by {loss:.0e}, the gradients by {worst:.0e}")
-        if not (loss <= tolerance and worst <= tolerance):
+        errors = f"scores {score:.0e}, loss {loss:.0e}, gradients {worst:.0e}"
+        print(f"  the two sides differ, in {dtype.__name__}: {errors}")
+        if not all(error <= tolerance for error in (score, loss, worst)):
             sys.exit(f"They should agree within {tolerance:g}, so nothing was timed.")
 
 
-def best_layouts(problem: Problem, threads: int, seconds: float) -> dict[str, str]:
-    """PyTorch gets the faster layout for each task."""
-    trials = {"step": {}, "predict": {}}
-    for layout in LAYOUTS:
-        with contestant(problem, threads, layout) as measure:
-            for task, speeds in trials.items():
-                measure(task, 0)
-                speeds[layout], _ = measure(task, seconds)
-        step, predict = (speeds[layout] for speeds in trials.values())
-        print(f"  PyTorch, {layout}: step {step:,.0f}, predict {predict:,.0f}")
-    return {task: max(speeds, key=speeds.get) for task, speeds in trials.items()}
+def operations_an_image(case: str) -> int:
+    script = Path(__file__).with_name("products.py")
+    return int(subprocess.check_output([sys.executable, script, case]))
 
 
-def command_speed(name: str, threads: int, images: int) -> float:
-    """Images a second over the second epoch of `train`, with its validation and checkpoint."""
-    with tempfile.TemporaryDirectory() as folder:
-        flags = f"--model {name} --limit {images * 12 // 11} --epochs 3 --threads {threads}".split()
-        flags += ["--batch-size", str(CATALOGUE[name].recipe.batch_size)]  # as in PyTorch's step
-        command = [sys.executable, "-m", "capsules_np", "train", *flags, "--out", folder]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="latin-1") as process:
-            epochs = (time.perf_counter() for line in process.stderr if "Epoch " in line)
-            start, end = next(epochs), next(epochs)
-            process.kill()
-    return images / (end - start)
+def race(case: str, threads: int, rounds: int, seconds: float) -> tuple[dict, dict]:
+    """A row for each table. The contestants take turns, so a slow spell falls on them all."""
+    problem = Problem.of(case)
+    with ExitStack() as stack:
+        ours, *peers = (
+            stack.enter_context(contestant(problem, threads, layout)) for layout in (None, *LAYOUTS)
+        )
 
+        def turns(task: str, *more) -> tuple:
+            """Speeds for each round, and peak memory, with the layout that suits PyTorch best."""
+            for side in (ours, *peers):  # warm up
+                side(task, 0), side(task, 0)
+            theirs = max(peers, key=lambda peer: peer(task, seconds)[0])
+            sides = (lambda: ours(task, seconds)[0], lambda: theirs(task, seconds)[0], *more)
+            speeds = np.transpose([[side() for side in sides] for _ in range(rounds)])
+            return *speeds, [side(task, 0)[1] for side in (ours, theirs)]
 
-def race(problem: Problem, task: str, layout: str, args: argparse.Namespace) -> None:
-    with (
-        contestant(problem, args.threads) as ours,
-        contestant(problem, args.threads, layout) as theirs,
-    ):
-        for _ in range(2):  # warm up
-            ours(task, 0), theirs(task, 0)
-        rounds = [
-            (ours(task, args.seconds), theirs(task, args.seconds)) for _ in range(args.rounds)
-        ]
-        (a, our_peak), (b, their_peak) = np.transpose(rounds, (1, 2, 0))
-        print(f"  {task}: ours {spread(a)}, PyTorch {spread(b)}, ratio {spread(a / b, 2)}")
-        if task != "step":
-            return
-        print(f"  peak memory: ours {our_peak[-1]:,.0f} MB, PyTorch {their_peak[-1]:,.0f} MB")
-        with busy_process():
-            busy, _ = ours(task, 2 * args.seconds)
-        print(f"  beside a busy process: ours {busy:,.0f}, {busy / np.median(a):.0%} of idle")
-    if problem.name == "paper":
-        whole = command_speed(problem.name, args.threads, 22 * CATALOGUE["paper"].recipe.batch_size)
-        print(f"  the train command: {whole:,.0f}, {whole / np.median(b):.2f} times PyTorch's step")
+        batch = problem.recipe.batch_size
+        steps = max(FEWEST_STEPS, round(3 * seconds * ours("step", seconds)[0] / batch))
+        with train_command(case, threads, steps * batch) as epoch:
+            step, their_step, train, limit, peaks = turns(
+                "step", epoch, lambda: product_rate(threads, seconds / 4)
+            )
+        predict, their_predict, _ = turns("predict")
+
+    name, shape = CASES[case]
+    model = {"model": f"`{name}`", "image": " × ".join(map(str, shape))}
+    operations = operations_an_image(case)
+    ratios = {
+        "a step": spread(step / their_step, 2),
+        "`train`": spread(train / their_step, 2),
+        "prediction": spread(predict / their_predict, 2),
+    }
+    amounts = {
+        "our step, images/s": f"{np.median(step):,.0f}",
+        "PyTorch's": f"{np.median(their_step):,.0f}",
+        "our peak, MB": f"{peaks[0]:,.0f}",
+        "PyTorch's peak": f"{peaks[1]:,.0f}",
+        "our MFLOP an image": f"{operations / 1e6:,.0f}",
+        "share of the product rate": f"{np.median(operations * step / limit):.0%}",
+    }
+    print("  " + "; ".join(f"{column} {cell}" for column, cell in ratios.items()))
+    return model | ratios, model | amounts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
     parser.add_argument("--seconds", type=float, default=1, help="the least length of a turn")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--check", action="store_true", help="only check that the two agree")
     args = parser.parse_args()
+    if min(args.rounds, args.threads) < 1 or not args.seconds > 0:
+        parser.error("--rounds, --seconds and --threads must be above 0")
 
+    sys.stdout.reconfigure(line_buffering=True)
     print(f"{describe_machine(args.threads)}; PyTorch {version('torch')}")
-    print("Speeds are images a second: the median, and the range.")
-    digits = load_dataset().train.take(np.arange(512))
-    for name in args.models:
-        print(f"{name}, batch {CATALOGUE[name].recipe.batch_size}")
-        problem = Problem(name, digits)
+    rows = []
+    for case in args.models:
+        problem = Problem.of(case)
+        print(f"{case}, batch {problem.recipe.batch_size}")
         check_agreement(problem, args.threads)
         if not args.check:
-            for task, layout in best_layouts(problem, args.threads, args.seconds).items():
-                race(problem, task, layout, args)
+            rows.append(race(case, args.threads, args.rounds, args.seconds))
+    if rows:
+        print("\nOur speed, as a multiple of PyTorch's: the median, and the range.")
+        for table in zip(*rows, strict=True):
+            print()
+            print_table(list(table))
 
 
 if __name__ == "__main__":

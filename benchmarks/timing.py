@@ -3,9 +3,11 @@
 import multiprocessing
 import platform
 import resource
+import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -33,29 +35,32 @@ def spread(values: list[float], digits: int = 0) -> str:
 
 
 def peak_megabytes() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():  # on Linux, getrusage would include the parent's peak
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # bytes, on macOS
+    """This process's peak, plus its helpers'. What they share is counted in each."""
+    processes = [multiprocessing.current_process(), *multiprocessing.active_children()]
+    if sys.platform == "linux":  # where getrusage would include the parent's peak
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
+        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # macOS: without the helpers
 
 
 def describe_machine(threads: int) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     cpu = next((x.split(": ")[1] for x in lines if "model name" in x), platform.processor())
+    flops = product_rate(threads, 2) / 1e9
+    return f"{cpu}, {threads} threads, NumPy {np.__version__}: {flops:.0f} GFLOP/s in float32"
+
+
+def product_rate(threads: int, seconds: float) -> float:
+    """Floating-point operations a second, with a large matrix product on each thread."""
     a = np.ones((1500, 1500), np.float32)
     with workers(threads) as parallel:
-        flops = rate(lambda: len(list(parallel(a.dot, [a] * threads))) * 2 * len(a) ** 3, 2)
-    return f"{cpu}, {threads} threads, NumPy {np.__version__}: {flops / 1e9:.0f} GFLOP/s in float32"
+        return rate(lambda: len(list(parallel(a.dot, [a] * threads))) * 2 * len(a) ** 3, seconds)
 
 
-@contextmanager
-def busy_process():
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+def print_table(rows: list[dict[str, str]]) -> None:
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print("|", " | ".join(cells), "|")
 
 
 def _serve(pipe, problem: Problem, threads: int, layout: str | None, changes) -> None:
@@ -64,7 +69,8 @@ def _serve(pipe, problem: Problem, threads: int, layout: str | None, changes) ->
         _answer(pipe, PyTorch(problem, threads, layout))
     else:
         with workers(threads) as parallel:
-            _answer(pipe, Ours(problem, parallel, **changes))
+            ours = Ours(problem, parallel, **changes)
+            _answer(pipe, ours.in_processes() if threads > 1 else ours)
 
 
 def _answer(pipe, side) -> None:
@@ -90,3 +96,30 @@ def contestant(problem: Problem, threads: int, layout=None, **changes):
     finally:
         process.kill()
         process.join()
+
+
+@contextmanager
+def train_command(case: str, threads: int, images: int):
+    """`capsules-np train`, paused between its epochs. Yields () -> the next epoch's images/s."""
+    problem = Problem.of(case, images * 12 // 11)  # a twelfth is held out
+    x, y = problem.digits.images, problem.digits.labels
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/data.npz", x_train=x, y_train=y, x_test=x[:64], y_test=y[:64])
+        flags = f"--model {problem.name} --epochs 99 --threads {threads} --data data.npz".split()
+        flags += ["--batch-size", str(problem.recipe.batch_size)]
+        command = [sys.executable, "-m", "capsules_np", "train", *flags]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", cwd=folder) as run:
+            epochs = (line for line in run.stderr if "Epoch " in line)
+
+            def epoch() -> float:
+                start = time.perf_counter()
+                run.send_signal(signal.SIGCONT)
+                next(epochs)
+                run.send_signal(signal.SIGSTOP)
+                return images / (time.perf_counter() - start)
+
+            try:
+                epoch()  # the first includes starting up
+                yield epoch
+            finally:
+                run.kill()

@@ -1,4 +1,4 @@
-"""Efficient-CapsNet in PyTorch, tuned: its own convolutions and batch norm, and batched products."""
+"""Efficient-CapsNet in PyTorch, tuned: its own convolutions, batch norm and batched products."""
 
 import math
 

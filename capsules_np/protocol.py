@@ -12,7 +12,7 @@ from capsules_np._arrays import Array, Params, Shapes, pieces
 from capsules_np._errors import InputError
 
 PIECE = 64  # images of MNIST's size that are scored at a time
-MANY_WEIGHTS = 5_000_000  # every piece reads them all, so a large model takes larger pieces
+MANY_WEIGHTS = 500_000  # every piece reads them all, so a large model takes larger pieces
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 

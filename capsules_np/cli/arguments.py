@@ -13,7 +13,7 @@ from capsules_np.papers.catalogue import CATALOGUE
 
 DATA_HELP = "a folder, a table, or an .npz, .npy or IDX file (default: the bundled MNIST)"
 LABEL_HELP = "where a table's labels are: first, last, a name, or a number from 1"
-THREADS_HELP = "threads to use; never changes the result (default: one a core, at most 4)"
+THREADS_HELP = "threads to use; never changes the result (default: one a core, at most 8)"
 
 SETTINGS_FLAGS = (
     "epochs",
@@ -26,6 +26,7 @@ SETTINGS_FLAGS = (
     "rotation",
     "scale",
     "erase",
+    "shard_size",
 )
 MODEL_FLAGS = ("iterations", "reconstruction_weight", "widths", "attention")
 READING_FLAGS = ("image_size", "label_column", "encoding", "row_shape", "transpose")
@@ -149,6 +150,7 @@ def _train_flags(parser: Parser) -> None:
     add("--out", type=Path, metavar="DIR", help="where to write (default: a fresh runs/NAME-N)")
     add("--resume", action="store_true", help="carry on the run in --out, or the latest in runs/")
     add("--threads", type=count, metavar="N", help=THREADS_HELP)
+    add("--shard-size", type=count, metavar="N", help="examples that a thread takes at a time")
 
 
 def _data_flags(parser: Parser) -> None:

@@ -15,6 +15,7 @@ from capsules_np.papers.catalogue import entry_named
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.memory import fits
 from capsules_np.training.start import settings_for
+from capsules_np.training.threads import default_threads
 
 SIDES = (32, 28, 20)  # larger images may fit too, but train many times more slowly
 Flags = dict[str, Any]
@@ -24,7 +25,7 @@ def flags_that_fit(
     name: str, data: Dataset, settings: Flags, changes: Flags, threads: int | None
 ) -> str:
     """The remedy. Each set of flags is put through the estimate that refused the run."""
-    chosen = settings_for(entry_named(name), data, settings)
+    chosen = settings_for(entry_named(name), data, settings, default_threads())
     batches = [n for n in (32, 16, 8, 4, 2, 1) if n < chosen.batch_size]
     steps: list[Flags] = [{}, {"threads": 1}, *({"batch_size": n, "threads": 1} for n in batches)]
     sizes = [] if entry_named(name).task.generate else list(_smaller_sizes(data))
@@ -37,8 +38,8 @@ def flags_that_fit(
             model = entry.build(few.image_shape, len(data.classes), **changes)
         except InputError:  # too small for its kernels
             return False
-        ours = settings_for(entry, data, settings) if "model" in flags else chosen
-        ours = replace(ours, batch_size=flags.get("batch_size", ours.batch_size))
+        batch = {"batch_size": flags["batch_size"]} if "batch_size" in flags else {}
+        ours = settings_for(entry, data, settings | batch, default_threads())
         return ours.shift < min(few.image_shape[:2]) and fits(
             model, ours, few, flags.get("threads", threads)
         )

@@ -20,6 +20,7 @@ from capsules_np.training.start import (
     model_for,
     settings_for,
 )
+from capsules_np.training.threads import default_threads
 
 Given = dict[str, Any]  # only what the user asked for
 
@@ -40,7 +41,8 @@ def new_run(
         raise SettingError(next(iter(reading)), "does not apply to generated scenes; leave it out")
     data = data_for(name, source, **reading)
     try:
-        chosen = settings_for(entry, data, settings)
+        # By the machine's cores, since the threads that are asked for never change a result.
+        chosen = settings_for(entry, data, settings, default_threads())
         model = model_for(name, data, changes)
     except SettingError:
         raise

@@ -1,6 +1,8 @@
 """`capsules-np train`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from capsules_np._errors import InputError, SettingError
@@ -18,9 +20,10 @@ from capsules_np.cli.run_folder import CHECKPOINT, METRICS, REPORT, claimed
 from capsules_np.cli.start import new_run, resumed_run
 from capsules_np.datasets.dataset import Dataset, Split
 from capsules_np.training.diagnosis import diagnosis
+from capsules_np.training.processes import InProcesses, worth_starting
 from capsules_np.training.progress import note, train_with_progress
 from capsules_np.training.run import DivergedError, Run
-from capsules_np.training.threads import workers
+from capsules_np.training.threads import default_threads, workers
 
 
 def run(args: Namespace) -> int:
@@ -59,6 +62,10 @@ def _status(training: Run, path: Path, data: Dataset, threads: int | None) -> in
             f"{path}. Start again with a lower --learning-rate."
         )
         return 1
+    except ChildProcessError as error:
+        note(f"capsules-np: error: training stopped, because {error}.")
+        note(f"Carry on from the last checkpoint, in one process: {resume} --threads 1")
+        return 1
     except OSError as error:
         note(f"capsules-np: error: cannot write to {path.parent} ({error.strerror}).")
         note(f"Make room, then carry on from the last checkpoint: {resume}")
@@ -77,7 +84,7 @@ def _train(training: Run, path: Path, test: Split, threads: int | None) -> None:
     )
     if step:
         note(f"Resuming after step {step} of {training.total_steps}")
-    with workers(threads) as parallel:
+    with workers(threads) as parallel, _in_processes(training, threads or default_threads()):
         train_with_progress(training, parallel)
         training.save()
         scores = training.scores(test, parallel)
@@ -93,6 +100,16 @@ def _train(training: Run, path: Path, test: Split, threads: int | None) -> None:
         )
     )
     print(printable(command("evaluate", *flags, *as_flags(data.reading))))
+
+
+@contextmanager
+def _in_processes(training: Run, threads: int) -> Iterator[None]:
+    latest = training.latest
+    if worth_starting(latest.settings, len(training.train), threads):
+        with closing(InProcesses(latest.model, latest.params)) as training.stand_in:
+            yield
+    else:
+        yield
 
 
 def _spell(setting: str, value: object) -> str:

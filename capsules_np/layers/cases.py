@@ -2,24 +2,34 @@
 
 import numpy as np
 
+from capsules_np._arrays import Array
 from capsules_np._cases import Case, normal, pair
 from capsules_np.layers import reference
 from capsules_np.layers.attention import attention_backward, attention_forward
 from capsules_np.layers.batch_norm import batch_norm_backward, batch_norm_forward
 from capsules_np.layers.bilinear import bilinear_backward, bilinear_forward
-from capsules_np.layers.conv import conv2d_backward, conv2d_forward
+from capsules_np.layers.conv import conv2d_backward, conv2d_forward, conv2d_input_backward
 from capsules_np.layers.dense import dense_backward, dense_forward
 from capsules_np.layers.fast_conv import fast_conv2d_backward, fast_conv2d_forward
+from capsules_np.layers.image_conv import ImageConvCache, image_conv_backward, image_conv_forward
 from capsules_np.layers.layer_norm import layer_norm_backward, layer_norm_forward
 from capsules_np.layers.relu import relu_backward, relu_forward
 from capsules_np.layers.sigmoid import sigmoid_backward, sigmoid_forward
 from capsules_np.layers.softmax import softmax_backward, softmax_forward
+from capsules_np.layers.toom_cook import toom_cook_backward, toom_cook_forward
 from capsules_np.layers.warp import warp_backward, warp_forward
+
+
+def _image_conv_backward(dy: Array, cache: ImageConvCache) -> tuple[Array, Array, Array]:
+    dw, db = image_conv_backward(dy, cache)
+    return conv2d_input_backward(dy, cache.w, cache.windows), dw, db
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     conv2d = pair(conv2d_forward, conv2d_backward, reference.conv2d)
     fast_conv2d = pair(fast_conv2d_forward, fast_conv2d_backward, reference.conv2d)
+    toom_cook = pair(toom_cook_forward, toom_cook_backward, reference.conv2d)
+    image_conv = pair(image_conv_forward, _image_conv_backward, reference.conv2d)
     relu = pair(relu_forward, relu_backward, reference.relu)
     sigmoid = pair(sigmoid_forward, sigmoid_backward, reference.sigmoid)
     dense = pair(dense_forward, dense_backward, reference.dense)
@@ -53,4 +63,8 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         "attention, keys for each query": attention(QKV, present=pairs),
         "bilinear": bilinear(normal(rng, images=(2, 3, 4)) | points),
         "warp": warp(normal(rng, templates=(3, 4, 5)) | poses, size=(6, 7)),
+        "toom_cook, in tiles": toom_cook(
+            normal(rng, x=(1, 18, 15, 2), w=(5, 3, 2, 3), b=(3,)), stride=2
+        ),
+        "image_conv": image_conv(normal(rng, x=(2, 7, 8, 3), w=(3, 2, 3, 4), b=(4,))),
     }

@@ -52,6 +52,7 @@ class Entry:
     scores_are: str = "capsule length"
     report: str = "report:classifier_report"  # what draws it, as MODULE:FUNCTION in `plots`
     bundled: bool = True  # whether its weights ship with the package
+    fixed_shards: bool = False  # for a loss that compares a shard's examples with one another
 
     @property
     def fields(self) -> set[str]:

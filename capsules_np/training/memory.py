@@ -11,8 +11,10 @@ from capsules_np._errors import InputError
 from capsules_np.datasets.dataset import Dataset
 from capsules_np.papers.settings import Settings
 from capsules_np.protocol import Model, parameter_count
+from capsules_np.training.processes import worth_starting
 from capsules_np.training.threads import default_threads
 
+INTERPRETER = 15_000_000  # a process with the package loaded, in floats
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -36,6 +38,8 @@ def training_bytes(model: Model, settings: Settings, data: Dataset, threads: int
     floats = (7 + threads) * parameters  # θ, m and v before and after a step, and the gradients
     if hasattr(model, "floats_per_example"):  # a user's own model need not say
         floats += examples * model.floats_per_example()
+    if worth_starting(settings, settings.limit or len(data.train), threads):
+        floats += threads * (2 * parameters + INTERPRETER)  # a gradient is copied twice on its way
     floats += 3 * batch * math.prod(data.image_shape)
     return 4 * floats + 2 * data.train.images.nbytes + data.test.images.nbytes
 

@@ -12,6 +12,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.datasets.dataset import Dataset, Split, split_validation
 from capsules_np.loop import train_steps
+from capsules_np.protocol import Differentiable
 from capsules_np.training.batches import BatchAt, batches, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.evaluate import predict_split
@@ -39,6 +40,7 @@ class Run:
     ) -> None:
         """It saves to `path`, if given. An experiment may set its own length and batches."""
         settings = start.settings
+        self.stand_in: Differentiable | None = None  # works out shards in the model's place
         self.latest, self.path, self.task = start, path, start.entry.task
         self.train, self.validation = split_validation(
             data.train, limit=settings.limit, hold_out=settings.validation
@@ -56,7 +58,7 @@ class Run:
         curves = {name: list(values) for name, values in self.latest.curves.items()}
         saved_at = time.monotonic()
         for learner, outcome in train_steps(
-            Sharded(model, settings.shard_size, parallel),
+            Sharded(self.stand_in or model, settings.shard_size, parallel),
             self.latest.learner,
             self.batch_at,
             steps=self.total_steps,

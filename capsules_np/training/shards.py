@@ -1,7 +1,7 @@
 """The loop's two halves, spread over threads: the gradient, and the update.
 
-A shard is the few examples of a batch that one thread takes at a time. A run keeps its shards' size,
-and adds them in a fixed order, so the number of threads never changes a bit of the result.
+A shard is the few examples of a batch that one thread takes at a time. A run keeps their size, and
+adds them in a fixed order, so the number of threads never changes a bit of the result.
 """
 
 import math
@@ -16,7 +16,7 @@ from capsules_np.protocol import Differentiable, Outcome, check_every_gradient
 from capsules_np.training.threads import Map
 
 BLOCK = 1 << 18  # parameters updated at a time: with fewer, the threads queue for the interpreter
-SMALLEST_SHARD = 8  # every shard reads all the weights, and makes the same calls to NumPy
+SMALLEST_SHARD = 4  # every shard reads all the weights, and makes the same calls to NumPy
 
 
 def shard_size_for(settings: Settings, cores: int) -> int:
@@ -79,7 +79,12 @@ def adam_in_blocks(
         name, part = block
         results = adam_update(*(array[part] for array in old[name]), t=t, rate=rate)
         for new, result in zip((params, m, v), results, strict=True):
-            new[name].ravel()[part] = result
+            if result.size == new[name].size:  # one block, so there is nothing to join
+                new[name] = result.reshape(new[name].shape).astype(new[name].dtype, copy=False)
+            else:
+                new[name].ravel()[part] = result
 
-    list(parallel(update, [(k, part) for k, p in params.items() for part in pieces(p.size, BLOCK)]))
+    blocks = [(name, part) for name, p in params.items() for part in pieces(p.size, BLOCK)]
+    blocks.sort(key=lambda block: -params[block[0]].size)  # so that the threads finish together
+    list(parallel(update, blocks))
     return Learner(params, state, m, v, t)

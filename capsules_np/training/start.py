@@ -19,6 +19,8 @@ from capsules_np.protocol import Model
 from capsules_np.training.batches import INIT_STREAM, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint, DataRecord
 from capsules_np.training.config import config_of
+from capsules_np.training.processes import LONG_RUN
+from capsules_np.training.shards import shard_size_for
 
 ENOUGH_STEPS = 250  # Adam moves a weight by about the rate a step, however large the batch
 SMALLEST_BATCH, WARM_UP = 4, 80
@@ -42,7 +44,7 @@ def model_for(name: str, data: Dataset, changes: Mapping[str, Any]) -> Model:
     return entry.build(data.image_shape, len(data.classes), **shade | dict(changes))
 
 
-def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any]) -> Settings:
+def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any], cores: int = 1) -> Settings:
     """The recipe, suited to the data and to the run's length. What is `given` always stands."""
     if entry.task.generate and (moves := [key for key in AUGMENTATIONS if key in given]):
         raise SettingError(moves[0], "does not apply to generated scenes; leave it out")
@@ -66,7 +68,10 @@ def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any]) -> Setti
         size //= 2
     # A full rate from the first step saturates the capsules, and 5% of a short run is too few.
     warm_up = max(1, min(WARM_UP, steps(size) // 3))
-    return replace(replace(settings, batch_size=size, warm_up=warm_up), **given)
+    settings = replace(settings, batch_size=size, warm_up=warm_up)
+    if settings.epochs * examples >= LONG_RUN and not entry.fixed_shards:
+        settings = replace(settings, shard_size=shard_size_for(settings, cores))
+    return replace(settings, **given)
 
 
 def _for_own_data(entry: Entry, settings: Settings, examples: int) -> Settings:

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-MAX_THREADS = 4  # by default; each holds a shard's activations
+MAX_THREADS = 8  # by default: a default batch has little work for more
 
 
 def default_threads() -> int:

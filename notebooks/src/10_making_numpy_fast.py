@@ -278,8 +278,63 @@ assert errors[4, 0] < 5e-5 and errors[-1, 0] > 0.1 and len(POINTS) + 1 == 10
 # %% [markdown]
 r"""
 At ten points the answer still has about five good digits, which is plenty for training. At eighteen it has
-none. Ten is just what the paper's layer needs, $6 + 5 - 1$, so the library stops there, and uses im2col for
-any shape that would need more. One function decides.
+none. Ten is just what the paper's layer needs, $6 + 5 - 1$, so the library stops there.
+
+### Tiles, for larger images
+
+A larger image has more outputs than ten points can make. But nothing says that we must make them all at once.
+An output depends only on the pixels in its own window. So cut the *outputs* into runs, and give each run the
+pixels that it needs. Those pixels are a **tile**.
+
+Go back to three weights, with two outputs from four pixels. For eight pixels and six outputs we take three
+tiles. Each starts two pixels after the last, because it makes two outputs. So neighbouring tiles overlap, by
+the kernel's length less one.
+"""
+
+# %%
+w, x = np.array([1.0, 2, 3]), np.array([4.0, 5, 7, 9, 1, 0, 2, 6])
+At, G, Bt = toom_cook_matrices(outputs=2, taps=3)
+tiles = sliding_window_view(x, 4)[::2]  # (tile, pixel)
+outputs = (tiles @ Bt.T * (G @ w)) @ At.T  # the same formula, for each row
+
+assert np.allclose(outputs.ravel(), sliding_window_view(x, 3) @ w)
+
+axes = panels(3, width=3.2, height=2.4)
+heatmap(x[None], "pixel", "image", title="eight pixels", ax=axes[0])
+heatmap(tiles, "pixel of the tile", "tile", title="three tiles, which overlap", ax=axes[1])
+heatmap(outputs, "output of the tile", "tile", title="six outputs", ax=axes[2])
+
+# %% [markdown]
+r"""
+Every tile uses the same three matrices, and the same mixed kernel $G w$. To the $\odot$, then, more tiles are
+just more images. If the outputs do not divide evenly, the last tile reads zeros past the edge, and we drop the
+outputs that we did not want. Going backward, a pixel that lies in two tiles adds up the gradients from both.
+
+No tile has more than ten points, so the rounding should stay where it was, however large the image. Let us
+check that on the primary convolution. The paper's layer reads 20 pixels a side, which is one tile.
+"""
+
+
+# %%
+def library_error(side):
+    x, w, bias = random(2, side, side, 8), random(9, 9, 8, 8), random(8)
+    exact = im2col(x.astype(np.float64), w, bias)
+    return np.linalg.norm(toom_cook(x, w, bias) - exact) / np.linalg.norm(exact)
+
+
+tiled = {side: library_error(side) for side in (20, 28, 32, 56, 104)}
+print(*(f"{side} pixels: {error:.0e}" for side, error in tiled.items()), sep=",  ")
+
+# %% tags=["confirm"]
+assert max(tiled.values()) < 1.5 * tiled[20] and tiled[28] < tiled[20]
+
+# %% [markdown]
+r"""
+It does stay. At 28 pixels it even falls: there are ten outputs a side, and two tiles of five need fewer points
+than one tile of six.
+
+What is left for im2col? Layers with few channels, or with windows that hardly overlap, where the mixing costs
+more than it saves. And kernels too long for a tile. One function decides.
 """
 
 # %%
@@ -352,7 +407,11 @@ between them would stay on one core. It is better to share out the *images*. The
 **shards**, which are a few images each, and each thread takes a whole shard forward and backward. The batch's
 gradient is a mean over its images, so we can put it together from the shards' gradients.
 
-There is one catch. With rounding, the order in which we add numbers changes their sum:
+There are two catches. Python lets only one thread run at a time, except while NumPy is busy with an array. The
+more cores, the smaller the shards, and the more of a shard's time is Python's. So the `train` command gives
+each thread a *process* to do its work, which is a second copy of Python, with no need to take turns.
+
+The other catch is that, with rounding, the order in which we add numbers changes their sum:
 """
 
 # %%
@@ -361,13 +420,18 @@ print((large + small) - large, "but", (large - large) + small)
 
 # %% [markdown]
 r"""
-If we added the shards as they happened to finish, no run could be repeated exactly. So the shards have a
-fixed size, and are added in a fixed order. The number of threads then never changes a bit of the result.
+If we added the shards as they happened to finish, no run could be repeated exactly. So a run chooses its
+shards' size once, keeps it in its checkpoint, and adds them in a fixed order. The number of threads then never
+changes a bit of the result.
+
+Eight cores are still not eight times as fast. Drawing the batch and adding the gradients are *serial*: one core
+does them while the rest wait. And some work does not shrink with the shard, such as mixing the kernels.
+[The manual](../docs/performance.md#more-cores) measures both.
 
 ## Summary
 
 - Make the work a matrix product: im2col.
-- Make the product smaller: Toom-Cook, which trades a little precision for it.
+- Make the product smaller: Toom-Cook, which trades a little precision for it. Tiles keep that loss small.
 - Store an array in the order in which it will be read, and keep the textbook's indices with a view.
 - Give each core its own images.
 

@@ -256,7 +256,7 @@ show_source(AttentionCapsNet.forward)
 # %% [markdown]
 r"""
 In training, then, an image's output depends on the rest of its batch. (Strictly, on the rest of its **shard**: our training
-cuts each batch into pieces, here of 32 images, for threads to work on.) That will not do for prediction. So training keeps
+cuts each batch into pieces, of at most 32 images, for threads to work on.) That will not do for prediction. So training keeps
 running averages of $\mu$ and $\sigma^2$, the model's `state`, and prediction uses those.
 """
 

@@ -11,6 +11,7 @@ from capsules_np.layers.conv import (
     conv2d_forward,
     conv2d_weights_backward,
 )
+from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
 from capsules_np.layers.initial import he_init
 from capsules_np.layers.perceptron import (
     PerceptronCache,
@@ -35,7 +36,7 @@ class CNNCache:
     conv1: Conv2dCache
     pool1: MaxPoolCache
     relu1: ReluCache
-    conv2: Conv2dCache
+    conv2: FastConv2dCache
     pool2: MaxPoolCache
     relu2: ReluCache
     dense: PerceptronCache
@@ -61,7 +62,7 @@ class CNN:
         h, conv1 = conv2d_forward(x - self.background, params["conv1.w"], params["conv1.b"])
         h, pool1 = max_pool_forward(h)  # it commutes with the ReLU, and leaves it less to do
         h, relu1 = relu_forward(h)
-        h, conv2 = conv2d_forward(h, params["conv2.w"], params["conv2.b"])
+        h, conv2 = fast_conv2d_forward(h, params["conv2.w"], params["conv2.b"])
         h, pool2 = max_pool_forward(h)
         h, relu2 = relu_forward(h)
         logits, dense = perceptron_forward(params, h.reshape(len(x), -1), name="dense", layers=2)
@@ -72,7 +73,7 @@ class CNN:
         grads, dh = perceptron_backward(dlogits, cache.dense)
         dh = relu_backward(dh.reshape(cache.relu2.y.shape), cache.relu2)
         dh = max_pool_backward(dh, cache.pool2)
-        dh, grads["conv2.w"], grads["conv2.b"] = conv2d_backward(dh, cache.conv2)
+        dh, grads["conv2.w"], grads["conv2.b"] = fast_conv2d_backward(dh, cache.conv2)
         dh = relu_backward(dh, cache.relu1)
         dh = max_pool_backward(dh, cache.pool1)
         if to_image:

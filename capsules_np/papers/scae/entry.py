@@ -42,4 +42,5 @@ SCAE = Entry(
         baseline=("k-means on the pixels", _on_pixels),
     ),
     report="report_unsupervised:scae_report",
+    fixed_shards=True,
 )

@@ -1,0 +1,88 @@
+"""Measure the share of a step that cannot be spread over cores, and estimate the rest on eight.
+
+python benchmarks/cores.py
+
+A step is run with its shards, and Adam's blocks, one after another, and each is timed. The time
+left over is serial. The estimate deals the timed pieces out to cores that never slow each other.
+"""
+
+import time
+
+import numpy as np
+from sides import Ours, Problem
+from timing import describe_machine, print_table, rate
+
+from capsules_np.training.allocator import keep_freed_memory
+from capsules_np.training.threads import workers
+
+MODELS, ROUNDS = ("small", "paper", "em", "attention", "geometric"), 9
+
+
+class Stopwatch:
+    """A `map` that notes how long each piece took."""
+
+    def __init__(self) -> None:
+        self.stages: list[list[float]] = []
+
+    def __call__(self, work, pieces):
+        self.stages.append([])
+        for piece in pieces:
+            start = time.perf_counter()
+            result = work(piece)
+            self.stages[-1].append(time.perf_counter() - start)
+            yield result
+
+
+def dealt_out(seconds: list[float], cores: int) -> float:
+    """When the last core finishes, if each piece goes to the first that is free."""
+    busy = np.zeros(cores)
+    for piece in seconds:
+        busy[busy.argmin()] += piece
+    return busy.max()
+
+
+def step_seconds(side: Ours) -> float:
+    side.step()  # so that the caches are as a run would find them
+    return len(side.x) / rate(side.step, 0)
+
+
+def estimate(side: Ours, cores: int) -> tuple[float, float]:
+    """The serial share of a step, and its seconds on that many cores."""
+    whole = step_seconds(side)
+    stages = side.parallel.stages[-2:]  # the last step's shards, and its blocks
+    serial = whole - sum(map(sum, stages))
+    return serial / whole, serial + sum(dealt_out(stage, cores) for stage in stages)
+
+
+def row(name: str) -> dict[str, str]:
+    problem = Problem.of(name)
+    with workers(2) as parallel:
+        one = Ours(problem, map, cores=1).with_fresh_batches()
+        two, *timed = (
+            Ours(problem, parallel, cores=cores).with_fresh_batches().in_processes()
+            for parallel, cores in ((parallel, 2), (Stopwatch(), 2), (Stopwatch(), 8))
+        )
+        rounds = [
+            (step_seconds(one), step_seconds(two), *estimate(timed[0], 2), *estimate(timed[1], 8))
+            for _ in range(ROUNDS)
+        ]
+        for side in (two, *timed):
+            side.sharded.model.close()
+    on_one, on_two, _, for_two, serial, for_eight = np.median(rounds, axis=0)
+    return {
+        "model": f"`{name}`",
+        "two cores, measured": f"{on_one / on_two:.1f}",
+        "two, estimated": f"{on_one / for_two:.1f}",
+        "serial share, in eight shards": f"{serial:.0%}",
+        "eight, estimated": f"{on_one / for_eight:.1f}",
+    }
+
+
+def main() -> None:
+    keep_freed_memory()
+    print(f"{describe_machine(2)}\nA step's speed, as a multiple of its speed on one core.\n")
+    print_table([row(name) for name in MODELS])
+
+
+if __name__ == "__main__":
+    main()
