@@ -57,17 +57,16 @@ def estimate(side: Ours, cores: int) -> tuple[float, float]:
 def row(name: str) -> dict[str, str]:
     problem = Problem.of(name)
     with workers(2) as parallel:
-        one = Ours(problem, map, cores=1).with_fresh_batches()
-        two, *timed = (
-            Ours(problem, parallel, cores=cores).with_fresh_batches().in_processes()
-            for parallel, cores in ((parallel, 2), (Stopwatch(), 2), (Stopwatch(), 8))
+        one, two, *timed = (
+            Ours(problem, way, cores=cores).with_fresh_batches()
+            for way, cores in ((map, 1), (parallel, 2), (Stopwatch(), 2), (Stopwatch(), 8))
         )
+        timed[1].in_processes()
         rounds = [
             (step_seconds(one), step_seconds(two), *estimate(timed[0], 2), *estimate(timed[1], 8))
             for _ in range(ROUNDS)
         ]
-        for side in (two, *timed):
-            side.sharded.model.close()
+        timed[1].sharded.model.close()
     on_one, on_two, _, for_two, serial, for_eight = np.median(rounds, axis=0)
     return {
         "model": f"`{name}`",

@@ -66,7 +66,7 @@ class Ours:
         self.batch_at = lambda step: (self.x, self.targets)
 
     def in_processes(self) -> "Ours":
-        """As `train` works on more than one thread."""
+        """As `train` works on more than two threads."""
         self.sharded = replace(self.sharded, model=InProcesses(self.model, self.learner.params))
         return self
 

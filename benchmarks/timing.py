@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from sides import Ours, Problem, PyTorch
+from threadpoolctl import threadpool_info
 
 from capsules_np.training.allocator import keep_freed_memory
 from capsules_np.training.threads import workers
@@ -48,7 +49,12 @@ def describe_machine(threads: int) -> str:
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     cpu = next((x.split(": ")[1] for x in lines if "model name" in x), platform.processor())
     flops = product_rate(threads, 2) / 1e9
-    return f"{cpu}, {threads} threads, NumPy {np.__version__}: {flops:.0f} GFLOP/s in float32"
+    kernels = "".join(
+        f" ({lib['architecture']})" for lib in threadpool_info() if "architecture" in lib
+    )
+    return (
+        f"{cpu}, {threads} threads, NumPy {np.__version__}{kernels}: {flops:.0f} GFLOP/s in float32"
+    )
 
 
 def product_rate(threads: int, seconds: float) -> float:
@@ -70,7 +76,7 @@ def _serve(pipe, problem: Problem, threads: int, layout: str | None, changes) ->
     else:
         with workers(threads) as parallel:
             ours = Ours(problem, parallel, **changes)
-            _answer(pipe, ours.in_processes() if threads > 1 else ours)
+            _answer(pipe, ours.in_processes() if threads > 2 else ours)
 
 
 def _answer(pipe, side) -> None:

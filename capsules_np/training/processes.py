@@ -25,8 +25,9 @@ _SPAWN = multiprocessing.get_context("spawn")  # forking is unsafe once there ar
 
 
 def worth_starting(settings: Settings, examples: int, threads: int) -> bool:
-    several = threads > 1 and settings.batch_size > settings.shard_size
-    return several and settings.epochs * examples >= LONG_RUN
+    """Two threads seldom queue, so processes would only cost them memory."""
+    many = threads > 2 and settings.batch_size > 2 * settings.shard_size
+    return many and settings.epochs * examples >= LONG_RUN
 
 
 class _Shared:

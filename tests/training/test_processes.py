@@ -77,7 +77,7 @@ def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
         return backward(self, dloss, child)
 
     monkeypatch.setattr(InProcesses, "loss_backward", killed_in_the_second_epoch)
-    status, _, err = cli(*flags, "--threads", 2, "--out", "broken")
+    status, _, err = cli(*flags, "--threads", 3, "--out", "broken")
     assert status == 1 and "a helper process ended" in err and "--resume --out broken" in err
     assert load_checkpoint("broken/model.npz").learner.step == 2
 
@@ -89,8 +89,9 @@ def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
 def test_helpers_neither_rerun_a_script_nor_outlive_it(toy, tmp_path):
     (tmp_path / "script.py").write_text("print('run')\nfrom capsules_np.cli import main\nmain()")
     command = [sys.executable, "-u", "script.py", "train", "--data", toy, "--epochs", "500"]
+    command += ["--batch-size", "40", "--shard-size", "5"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "latin-1"}
-    with subprocess.Popen([*command, "--threads", "2"], cwd=tmp_path, **pipes) as process:
+    with subprocess.Popen([*command, "--threads", "3"], cwd=tmp_path, **pipes) as process:
         next(line for line in process.stderr if "Epoch 2" in line)
         process.kill()
         out, err = process.communicate(timeout=60)  # the helpers hold the pipes until they end
