@@ -25,7 +25,6 @@ SETTINGS_FLAGS = (
     "shift",
     "rotation",
     "scale",
-    "erase",
     "shard_size",
 )
 MODEL_FLAGS = ("iterations", "reconstruction_weight", "widths", "attention")
@@ -134,7 +133,6 @@ def _train_flags(parser: Parser) -> None:
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="turn them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this share")
-    add("--erase", type=whole, metavar="N", help="blank a square, N pixels a side, in each")
     add("--iterations", type=count, metavar="N", help="routing iterations")
     add("--reconstruction-weight", type=weight, metavar="X", help="(default: 0.0005)")
     add(

@@ -13,17 +13,6 @@ def random_shift(x: Array, rng: np.random.Generator, *, pixels: int) -> Array:
     return shifted(x, np.stack([right, down], axis=1))
 
 
-def random_erase(x: Array, rng: np.random.Generator, *, side: int) -> Array:
-    """Fill a square, anywhere in each image, with zeros."""
-    if not side:
-        return x
-    inside = []
-    for size in x.shape[1:3]:
-        offset = np.arange(size) - rng.integers(size - side + 1, size=(len(x), 1))
-        inside.append((offset >= 0) & (offset < side))
-    return x * ~(inside[0][:, :, None, None] & inside[1][:, None, :, None])
-
-
 def transform(x: Array, A: Array) -> Array:
     """Apply the matrices A (n, 2, 2) to the images, about their centres, on (column, row)."""
     n, height, width, channels = check_shape("x", x, ("n", "height", "width", "channels"))

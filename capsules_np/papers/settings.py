@@ -19,11 +19,9 @@ class Settings:
     validation: bool = True
     shard_size: int = 32  # examples that one thread takes at a time
     warm_up: int = 1  # the fewest steps over which the learning rate rises
-    erase: int = 0  # the side, in pixels, of a square that is blanked in each image
 
     def __post_init__(self) -> None:
-        least = {"epochs": 1, "batch_size": 1, "shard_size": 1, "warm_up": 1}
-        least |= {"shift": 0, "erase": 0, "seed": 0}
+        least = {"epochs": 1, "batch_size": 1, "shift": 0, "seed": 0, "shard_size": 1, "warm_up": 1}
         for name, minimum in (least if self.limit is None else least | {"limit": 1}).items():
             value = getattr(self, name)
             if not isinstance(value, int) or value < minimum:

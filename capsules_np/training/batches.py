@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.augment import random_erase, random_shift, random_turn
+from capsules_np.datasets.augment import random_shift, random_turn
 from capsules_np.datasets.dataset import Split
 from capsules_np.papers.entry import Targets
 from capsules_np.papers.settings import Settings
@@ -28,7 +28,7 @@ def batches(
 ) -> BatchAt:
     """A function from a step's number to its augmented images and `targets`, by default one-hot."""
     size, background = settings.batch_size, train.background()
-    augmented = settings.shift or settings.rotation or settings.scale or settings.erase
+    augmented = settings.shift or settings.rotation or settings.scale
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> Array:
@@ -41,8 +41,7 @@ def batches(
         x = train.pixels(rows)
         if augmented:  # what comes into view should be background, and these fill with 0
             x = random_turn(x - background, rng, degrees=settings.rotation, scale=settings.scale)
-            x = random_shift(x, rng, pixels=settings.shift)
-            x = random_erase(x, rng, side=settings.erase) + background
+            x = random_shift(x, rng, pixels=settings.shift) + background
         if targets:
             return x, targets(x, train.labels[rows], rng)
         return x, (train.labels[rows, None] == np.arange(classes)).astype(np.float32)

@@ -37,8 +37,8 @@ def fit(
 
     Pixels may be bytes or floats, with or without a channel axis, and labels numbers or words.
     A twelfth is held out for validation. `more` takes the other settings (`validation`, `shift`,
-    `rotation`, `scale`, `erase`, `limit`, `shard_size`) and, with a name, the model's own fields,
-    such as `iterations`.
+    `rotation`, `scale`, `limit`, `shard_size`) and, with a name, the model's own fields, such as
+    `iterations`.
     """
     if not isinstance(model, str):
         check_methods(model, "shapes", "init", "loss_forward", "loss_backward", "predict")

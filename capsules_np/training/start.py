@@ -24,7 +24,7 @@ from capsules_np.training.shards import shard_size_for
 
 ENOUGH_STEPS = 250  # Adam moves a weight by about the rate a step, however large the batch
 SMALLEST_BATCH, WARM_UP = 4, 80
-AUGMENTATIONS = ("shift", "rotation", "scale", "erase")
+AUGMENTATIONS = ("shift", "rotation", "scale")
 
 
 def data_for(name: str, path: str | Path | None, **options: Any) -> Dataset:
@@ -55,8 +55,6 @@ def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any], cores: i
         settings = replace(_for_own_data(entry, settings, len(data.train)), **given)
     if settings.shift >= min(data.image_shape[:2]):
         raise SettingError("shift", f"{settings.shift} can move an image out of view; lower it")
-    if settings.erase >= min(data.image_shape[:2]):
-        raise SettingError("erase", f"{settings.erase} can hide a whole image; lower it")
 
     examples, _ = split_sizes(len(data.train), limit=settings.limit, hold_out=settings.validation)
 

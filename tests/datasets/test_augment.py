@@ -1,7 +1,7 @@
 import numpy as np
 
 from capsules_np.datasets import random_shift
-from capsules_np.datasets.augment import random_erase, random_turn, rotations, transform
+from capsules_np.datasets.augment import random_turn, rotations, transform
 
 
 def test_shifts_reach_every_offset_and_move_channels_together(rng):
@@ -35,14 +35,3 @@ def test_random_turns_keep_within_their_limits(rng):
     centres = (turned * (columns + 1j * rows)).sum(axis=(1, 2)) / turned.sum(axis=(1, 2))
     assert 18 < np.degrees(np.abs(np.angle(centres))).max() < 22
     assert 0.17 < np.abs(np.abs(centres) / 7 - 1).max() < 0.23
-
-
-def test_a_whole_square_is_erased_and_can_fall_anywhere(rng):
-    x = np.ones((300, 5, 7, 2), np.float32)
-    erased = random_erase(x, rng, side=3)
-    corners = set()
-    for image in erased:
-        row, column, _ = np.argwhere(image == 0)[0]
-        assert not image[row : row + 3, column : column + 3].any() and (image == 0).sum() == 18
-        corners.add((row, column))
-    assert corners == set(np.ndindex(3, 5)) and erased.dtype == x.dtype and x.all()
