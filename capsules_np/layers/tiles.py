@@ -52,9 +52,10 @@ def _unmix(X: Array, tiles: Tiles, pixels: int) -> Array:
     filled = 0
     for t in range(tiles.count):
         start = t * tiles.step
+        x[filled:start] = 0  # a stride can leave pixels unread, here and at the end
         tile, overlap = x[start:][: M.shape[1]], x[start:filled].copy()
         np.matmul(M.T[: len(tile)], X[:, :, t], out=tile.swapaxes(0, 1))
         tile[: len(overlap)] += overlap
         filled = start + len(tile)
-    x[filled:] = 0  # a stride can leave the last pixels unread
+    x[filled:] = 0
     return x

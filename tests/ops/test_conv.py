@@ -89,6 +89,16 @@ def test_tiles_of_any_image_match_the_loops(seed):
         assert_allclose(ours, expected, atol=1e-9)
 
 
+def test_pixels_between_tiles_have_no_gradient(rng, monkeypatch):
+    inputs = rng.standard_normal((1, 15, 15, 1)), np.ones((1, 1, 1, 1)), np.ones(1)
+    y, cache = toom_cook_forward(*inputs, stride=2)
+    expected = np.zeros_like(inputs[0])
+    expected[:, ::2, ::2] = y
+    # Fresh memory is often 0, which would hide a pixel that is never written.
+    monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, np.nan, dtype))
+    assert_allclose(toom_cook_backward(y, cache)[0], expected, atol=1e-9)
+
+
 def test_a_large_image_is_rounded_no_worse_than_one_tile(rng):
     def error(side):
         shapes = (8, side, side, 16), (9, 9, 16, 16), (16,)
