@@ -49,7 +49,7 @@ def check_agreement(problem: Problem, threads: int) -> None:
             for name, g in grads.items()
         )
         errors = f"scores {score:.0e}, loss {loss:.0e}, gradients {worst:.0e}"
-        print(f"  the two sides differ, in {dtype.__name__}: {errors}")
+        print(f"  in {dtype.__name__}, the two sides are within: {errors}")
         if not all(error <= tolerance for error in (score, loss, worst)):
             sys.exit(f"They should agree within {tolerance:g}, so nothing was timed.")
 

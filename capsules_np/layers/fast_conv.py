@@ -15,7 +15,7 @@ MIN_OVERLAP = 3  # windows that a pixel lies in: likewise
 
 
 def suits_toom_cook(x: Array, w: Array, stride: int, padding: int) -> bool:
-    """True if the windows overlap well, a tile holds two, and there are channels enough to gain."""
+    """True if the windows overlap well, two fit in a tile, and there are channels enough."""
     _, height, width, _ = check_shape("x", x, ("n", "height", "width", "in"))
     kh, kw, channels, out = check_shape("w", w, ("kh", "kw", "in", "out"))
     return (

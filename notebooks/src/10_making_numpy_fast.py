@@ -288,7 +288,7 @@ pixels that it needs. Those pixels are a **tile**.
 
 Go back to three weights, with two outputs from four pixels. For eight pixels and six outputs we take three
 tiles. Each starts two pixels after the last, because it makes two outputs. So neighbouring tiles overlap, by
-the kernel's length less one.
+the kernel's length less the stride.
 """
 
 # %%
@@ -310,8 +310,9 @@ Every tile uses the same three matrices, and the same mixed kernel $G w$. To the
 just more images. If the outputs do not divide evenly, the last tile reads zeros past the edge, and we drop the
 outputs that we did not want. Going backward, a pixel that lies in two tiles adds up the gradients from both.
 
-No tile has more than ten points, so the rounding should stay where it was, however large the image. Let us
-check that on the primary convolution. The paper's layer reads 20 pixels a side, which is one tile.
+The library gives a tile at most six outputs, and at most ten points. So the rounding should stay where it was, however large the image. Let us
+check that on the primary convolution. Its stride is 2, so the even pixels and the odd ones may each have ten points. The paper's layer, with 20 pixels
+and six outputs a side, is then just one tile.
 """
 
 
@@ -334,7 +335,7 @@ It does stay. At 28 pixels it even falls: there are ten outputs a side, and two 
 than one tile of six.
 
 What is left for im2col? Layers with few channels, or with windows that hardly overlap, where the mixing costs
-more than it saves. And kernels too long for a tile. One function decides.
+more than it saves. And kernels too long for a tile. One function decides. It asks for eight channels, in and out, and for each pixel to lie in three windows.
 """
 
 # %%
