@@ -18,6 +18,7 @@ from capsules_np.training.allocator import keep_freed_memory
 from capsules_np.training.threads import Map, workers
 
 SEEDS = (0, 1, 2)
+AT_SEARCHED_RATES = ("rates", "picasso", "few_examples")  # the rest use each recipe's rate
 
 
 def rounded(results: dict) -> dict:
@@ -29,7 +30,7 @@ def run_experiment(name: str, parallel: Map, again: bool) -> None:
     seeds = getattr(experiment, "SEEDS", SEEDS)
     wanted = [settings | {"seed": seed} for seed in seeds for settings in experiment.RUNS]
     heading = {"command": f"python benchmarks/experiments.py {name}", "seeds": list(seeds)}
-    if name != "rates":
+    if name not in AT_SEARCHED_RATES:
         heading["learning_rates"] = {
             m: CATALOGUE[m].recipe.learning_rate for m in ("small", "cnn", "em")
         }

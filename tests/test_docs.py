@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from capsules_np.cli.arguments import build_parser
+from capsules_np.experiments.claims import FACES, FEW_EXAMPLES
 from capsules_np.experiments.records import recorded
 from capsules_np.papers.catalogue import CATALOGUE
 
@@ -118,3 +119,12 @@ def test_the_tables_give_the_recorded_figures_and_the_real_defaults(name):
 def test_the_geometric_table_gives_the_recorded_figures(scene, measure, form):
     figure = form.format(recorded("parses", measure, scene=scene).mean())
     assert f"| {figure} |" in text("docs/geometric.md")
+
+
+def test_the_table_of_claims_gives_the_recorded_figures_and_verdicts():
+    section = text("README.md").split("## Do capsules live up")[1].split("\n## ")[0]
+    rows = [line.split(" | ", 1)[1] for line in section.splitlines() if line.startswith("| ")][2:]
+    for cells, claim in zip(rows, FACES + FEW_EXAMPLES, strict=True):
+        steps = 2 * claim.steps
+        ours, theirs = (claim.scores(m, steps).mean() for m in (claim.capsules, claim.rival))
+        assert cells == f"{ours:.1%} | {theirs:.1%} | {claim.gain(steps)} | {claim.verdict()} |"

@@ -50,9 +50,9 @@ def test_only_declared_libraries_are_imported():
     allowed = {*sys.stdlib_module_names, "capsules_np", "numpy", "PIL", "threadpoolctl", "tqdm"}
     for path in [*PACKAGE.rglob("*.py"), *(ROOT / "notebooks" / "src").glob("*.py")]:
         drawing = {"matplotlib", "IPython"} if path.parent.name == "plots" else set()
-        imaging = {"scipy"} if path.parent.name == "pictures" else set()
+        science = {"scipy"} if path.parent.name in ("pictures", "experiments") else set()
         plumbing = {"readers": {"chardet"}, "cli": {"filelock"}, "plots": {"anyascii"}}
-        own = drawing | imaging | plumbing.get(path.parent.name, set())
+        own = drawing | science | plumbing.get(path.parent.name, set())
         assert {name[0] for name in imports(path)} <= allowed | own, path
 
 

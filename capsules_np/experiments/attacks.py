@@ -9,6 +9,7 @@ from capsules_np import ops
 from capsules_np._arrays import Array, pieces
 from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits, short_run
 from capsules_np.papers.cnn.model import CNN
+from capsules_np.papers.em.model import LAST_MARGIN, EMCapsNet
 from capsules_np.training.checkpoint import Checkpoint
 
 RUNS = [{"steps": 600, "tests": 500, "epsilons": [10, 25, 50, 75], "rounds": 10}]  # ε in 255ths
@@ -21,25 +22,39 @@ def lead_forward(scores: Array, targets: Array) -> tuple[Array, Array]:
     return (dscores * scores).sum(), dscores
 
 
+def _with_gradient(forward: Any, backward: Any, **settings: float) -> Any:
+    def both(scores: Array, targets: Array) -> tuple[Array, Array]:
+        L, cache = forward(scores, targets, **settings)
+        return L, backward(1, cache)
+
+    return both
+
+
+_margin = _with_gradient(ops.margin_loss_forward, ops.margin_loss_backward)
+_spread = _with_gradient(ops.spread_loss_forward, ops.spread_loss_backward, margin=LAST_MARGIN)
+_cross_entropy = _with_gradient(ops.cross_entropy_loss_forward, ops.cross_entropy_loss_backward)
+
+
 def loss_and_gradient(
     trained: Checkpoint, x: Array, targets: Array, *, loss: str
 ) -> tuple[float, Array]:
     """L and ∂L/∂x, for the "lead" or for the "training" loss that the model classifies by."""
     model: Any = trained.model
     y, network = model.forward(trained.params, x)
-    has_capsules = not isinstance(model, CNN)
-    if has_capsules:
-        y, length = ops.length_forward(y)
-    if loss == "lead":
-        L, dy = lead_forward(y, targets)
-    elif has_capsules:
-        L, margin = ops.margin_loss_forward(y, targets)
-        dy = ops.margin_loss_backward(1, margin)
+    if isinstance(model, EMCapsNet):
+        poses, activations = y
+        L, da = (
+            lead_forward(activations, targets) if loss == "lead" else _spread(activations, targets)
+        )
+        dy: Any = np.zeros_like(poses), da
+    elif isinstance(model, CNN):
+        L, dy = lead_forward(y, targets) if loss == "lead" else _cross_entropy(y, targets)
     else:
-        L, entropy = ops.cross_entropy_loss_forward(y, targets)
-        dy = ops.cross_entropy_loss_backward(1, entropy)
-    if has_capsules:
-        dy = ops.length_backward(dy, length)
+        lengths, length = ops.length_forward(y)
+        L, dlengths = (
+            lead_forward(lengths, targets) if loss == "lead" else _margin(lengths, targets)
+        )
+        dy = ops.length_backward(dlengths, length)
     return float(L), model.backward(dy, network, to_image=True)["x"]
 
 
@@ -74,13 +89,13 @@ def measure(
     for epsilon in (k / 255 for k in epsilons):
         fool = {name: partial(attack, f, x, labels, epsilon=epsilon) for name, f in rivals.items()}
         iterated = {name: fool[name](rounds=rounds) for name in rivals}
-        for name, other in zip(rivals, reversed(rivals), strict=True):
+        for name in rivals:
             images = {
                 "noise": np.clip(x + epsilon * signs, 0, 1),
                 "FGSM, training loss": fool[name](loss="training"),
                 "FGSM": fool[name](),
                 "iterated": iterated[name],
-                "transferred": iterated[other],
+                "transferred": iterated["small" if name == "cnn" else "cnn"],
             }
             for kind, moved in images.items():
                 curve = results.setdefault(f"{name}: {kind}", [clean[name]])

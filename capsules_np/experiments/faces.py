@@ -1,11 +1,14 @@
-"""Generated cartoon faces, right and wrong, and objects that are made of other parts."""
+"""Generated cartoon faces: right ones, near misses to learn from, and wrong ones to test on."""
 
 import numpy as np
 
 from capsules_np._arrays import Array
 
 SIDE = 28
-FAULTS = ("place", "size", "angle")
+FAULTS = ("place", "size", "angle")  # all the parts are there, but do not agree
+MISSES = ("missing", "replaced", "strayed", "other")  # so that each part matters, and its place
+CONTROLS = ("blank", "mouth")
+KINDS = ("face", *MISSES, *FAULTS, *CONTROLS)
 # A point is a complex number, column + i·row, in pixels. A part is a line through five points.
 _EYE, _NOSE = [-2, -1.3j, 2, 1.3j, -2], [-2j, -1.5 + 1.5j, 1.5j, 1.5 + 1.5j, -2j]
 _MOUTH = [-4 - 1j, -2.2 + 0.5j, 1j, 2.2 + 0.5j, 4 - 1j]
@@ -16,6 +19,7 @@ FACE_PARTS, OTHER_PARTS = (
     np.array([_CROSS, _ZIGZAG, _HOOK, _BAR]),
 )
 PLACES = np.array([-5 - 5.5j, 5 - 5.5j, 0, 7j])
+EMPTY_PLACES = np.array([-10j, -8 + 1.5j, 8 + 1.5j])  # the forehead and the cheeks
 # Each moves at least three parts, so none merely swaps the two eyes.
 SHUFFLES = np.array(
     [[2, 3, 0, 1], [3, 2, 1, 0], [2, 3, 1, 0], [3, 0, 1, 2], [1, 2, 3, 0], [0, 3, 1, 2]]
@@ -23,9 +27,9 @@ SHUFFLES = np.array(
 
 
 def face_images(kind: str, n: int, rng: np.random.Generator) -> Array:
-    """(n, 28, 28, 1) of "face", of "other", or of faces with one of the `FAULTS`."""
-    if kind not in ("face", "other", *FAULTS):
-        raise ValueError(f"kind must be face, other or one of {FAULTS}, not {kind!r}")
+    """(n, 28, 28, 1) of one of the `KINDS`, each turned by up to 25°."""
+    if kind not in KINDS:
+        raise ValueError(f"kind must be one of {KINDS}, not {kind!r}")
 
     def jitter(size: float, *shape: int) -> Array:
         return rng.uniform(-size, size, (n, *shape)) + 1j * rng.uniform(-size, size, (n, *shape))
@@ -33,7 +37,10 @@ def face_images(kind: str, n: int, rng: np.random.Generator) -> Array:
     places, poses = PLACES + jitter(0.5, 4), np.exp(jitter(0.1, 4))  # a pose scales and turns
     if kind in ("place", "other"):
         places = np.take_along_axis(places, SHUFFLES[rng.integers(len(SHUFFLES), size=n)], axis=1)
-    two_parts = rng.random((n, 4)).argsort(axis=1) < 2
+    order = rng.random((n, 4)).argsort(axis=1)
+    one_part, two_parts = order < 1, order < 2
+    if kind == "strayed":
+        places = np.where(one_part, rng.choice(EMPTY_PLACES, (n, 1)) + jitter(1, 1), places)
     if kind == "size":
         poses *= np.where(two_parts, rng.choice([0.55, 1.6], (n, 4)), 1)
     if kind == "angle":
@@ -41,11 +48,17 @@ def face_images(kind: str, n: int, rng: np.random.Generator) -> Array:
             1j * two_parts * np.radians(rng.uniform(60, 120, (n, 4)) * rng.choice([-1, 1], (n, 4)))
         )
     parts = OTHER_PARTS[rng.random((n, 4)).argsort(axis=1)] if kind == "other" else FACE_PARTS
+    if kind == "replaced":
+        parts = np.where(one_part[:, :, None], rng.choice(OTHER_PARTS, (n, 1)), parts)
 
     whole = rng.uniform(0.85, 1.1, (n, 1, 1)) * np.exp(
         1j * np.radians(rng.uniform(-25, 25, (n, 1, 1)))
     )
     lines = whole * (places[:, :, None] + poses[:, :, None] * parts) + jitter(1.5, 1, 1)
+    if kind == "missing":
+        lines[order < rng.integers(1, 3, (n, 1))] += 4 * SIDE  # out of sight
+    if kind in CONTROLS:
+        lines[:, : 3 if kind == "mouth" else 4] += 4 * SIDE
     return _drawn(lines.astype(np.complex64))
 
 

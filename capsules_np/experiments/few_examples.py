@@ -1,27 +1,36 @@
 """Do capsules need less data?"""
 
+from typing import Any
+
 import numpy as np
 
 from capsules_np.datasets.dataset import Split
-from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits, short_run
+from capsules_np.experiments.full_runs import SEEDS as SEEDS
+from capsules_np.experiments.full_runs import best_rate, learn, runs_of
+from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits
 
-STEPS = {10: 150, 30: 150, 100: 300, 1000: 500, 5500: 860}  # 5,500 stands for all of them
-RUNS = [{"model": m, "per_class": k, "steps": steps} for k, steps in STEPS.items() for m in RIVALS]
+SIZES, STEPS = (10, 100), 300
+RUNS = [
+    run | {"per_class": size}
+    for size in SIZES
+    for run in runs_of(RIVALS, ("better-fed cnn", "linear"), STEPS)
+]
 
 
 def subset(train: Split, per_class: int, seed: int) -> Split:
     """The same examples for every model."""
-    if 10 * per_class >= len(train):
-        return train
     order = np.random.default_rng(seed).permutation(len(train))
     return train.take(
         np.concatenate([order[train.labels[order] == k][:per_class] for k in range(10)])
     )
 
 
-def run(
-    *, model: str, per_class: int, steps: int, seed: int, tests: int = 10_000
-) -> dict[str, float]:
-    train, _, test = digits()
-    trained = short_run(model, subset(train, per_class, seed), steps=steps, seed=seed).finish()
-    return {"accuracy": accuracy_of(trained, test.pixels(slice(tests)), test.labels[:tests])}
+def run(*, model: str, per_class: int, steps: int, seed: int, tests: int = 5000) -> dict[str, Any]:
+    rate = best_rate(model, f"{per_class} a class")
+    if model == "better-fed cnn":  # the positive control
+        per_class *= 2
+    train, validation, test = digits()
+    few, held = subset(train, per_class, seed), validation.take(slice(tests // 10))
+    trained, curve = learn(model, few, held, steps=steps, seed=seed, rate=rate)
+    test = test.take(slice(tests))
+    return {"accuracy": accuracy_of(trained, test.pixels(), test.labels), "validation": curve}

@@ -1,52 +1,59 @@
-"""Do capsules reject a face whose parts are in the wrong place, size or angle?"""
+"""Does a model that has never seen a scrambled face reject one?"""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from capsules_np._arrays import Array, pieces
+from capsules_np._arrays import Array
 from capsules_np.datasets.dataset import Split
-from capsules_np.experiments.faces import FAULTS, face_images
-from capsules_np.experiments.rivals import RIVALS, short_run
-from capsules_np.training.checkpoint import Checkpoint
+from capsules_np.experiments.faces import FAULTS, KINDS, MISSES, face_images
+from capsules_np.experiments.full_runs import SEEDS as SEEDS
+from capsules_np.experiments.full_runs import best_rate, learn, runs_of
+from capsules_np.experiments.rivals import RIVALS
 
-RATE = 0.002  # as for any data but MNIST: at its rate, two classes can saturate their capsules
-RUNS = [
-    {"model": m, "seen": seen, "steps": 300, "rate": RATE} for seen in (True, False) for m in RIVALS
-]
-
-
-def training_set(n: int, *, seen: bool, seed: int) -> Split:
-    """Half are faces, class 1. The rest are other objects and, if `seen`, scrambled faces."""
-    rng, others = np.random.default_rng([1, seed]), ["other", *(FAULTS if seen else ())]
-    x = [face_images(kind, n // (2 * len(others)), rng) for kind in others]
-    images = np.concatenate([*x, face_images("face", n // 2, rng)])
-    return Split(images, (np.arange(len(images)) >= len(images) - n // 2).astype(int), (0, 1))
+STEPS = 1000
+RUNS = runs_of(RIVALS, ("lax cnn", "linear"), STEPS)
 
 
-def evidence(trained: Checkpoint, x: Array) -> Array:
-    """By how much "face" leads. For the CNN, in logits: its probabilities round to 1."""
-    model: Any = trained.model
-    y = np.concatenate([model.forward(trained.params, x[rows])[0] for rows in pieces(len(x), 64)])
-    y = np.linalg.norm(y, axis=2) if y.ndim == 3 else y
-    return y[:, 1] - y[:, 0]
+@lru_cache(maxsize=8)
+def faces_and_misses(n: int, seed: int, *, lax: bool = False) -> Split:
+    """Half are faces, class 1, and the rest are near misses. None is scrambled.
+
+    But if `lax`, half of the faces are: that teaches a model to ignore which part is where.
+    """
+    rng = np.random.default_rng([1, seed])
+    kinds = [*MISSES, *["face", "place" if lax else "face"] * 2]
+    x = [face_images(kind, n // len(kinds), rng) for kind in kinds]
+    labels = np.repeat([kind not in MISSES for kind in kinds], n // len(kinds))
+    return Split(np.concatenate(x), labels.astype(int), (0, 1))
 
 
-def measure(trained: Checkpoint, tests: int) -> dict[str, Any]:
-    """The share of each kind that is called a face, and how often a true face outranks it."""
+def data_for(rival: str, seed: int, examples: int = 12_800) -> tuple[Split, Split]:
+    """Its training images, and validation images of the same sort."""
+    lax = rival == "lax cnn"
+    return faces_and_misses(examples, seed, lax=lax), faces_and_misses(800, 1000, lax=lax)
+
+
+@lru_cache(maxsize=1)
+def held_out(n: int) -> dict[str, Array]:
     rng = np.random.default_rng(0)
-    lead = {
-        kind: evidence(trained, face_images(kind, tests, rng))
-        for kind in ("face", "other", *FAULTS)
-    }
-    results = {f"accepted: {kind}": float(np.mean(lead[kind] > 0)) for kind in lead}
-    return results | {
-        f"outranked: {k}": float(np.mean(lead["face"][:, None] > lead[k])) for k in FAULTS
-    }
+    return {kind: face_images(kind, n, rng) for kind in KINDS}
 
 
-def run(
-    *, model: str, seen: bool, steps: int, rate: float, seed: int, tests: int = 1000
-) -> dict[str, Any]:
-    train = training_set(64 * steps, seen=seen, seed=seed)
-    return measure(short_run(model, train, steps=steps, seed=seed, rate=rate).finish(), tests)
+def measure(trained: Any, tests: int = 500) -> dict[str, float]:
+    """The share of each kind that is called a face.
+
+    Also the accuracy on as many true faces as wrong ones, so that rejecting all is no success.
+    """
+    called = {
+        kind: float(np.mean(trained.predict(x).argmax(axis=1) == 1))
+        for kind, x in held_out(tests).items()
+    }
+    return called | {f"face or {k}": (called["face"] + 1 - called[k]) / 2 for k in FAULTS}
+
+
+def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
+    rate = best_rate(model, "faces")
+    trained, curve = learn(model, *data_for(model, seed), steps=steps, seed=seed, rate=rate)
+    return {**measure(trained), "validation": curve}

@@ -1,12 +1,24 @@
-"""The same search for each rival's learning rate, judged on validation digits."""
+"""The same search for each rival's learning rate, judged on validation data."""
 
-from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits, short_run
+from capsules_np.experiments import few_examples, picasso
+from capsules_np.experiments.full_runs import RATES, learn
+from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits
 
-SEEDS = (0,)
-RUNS = [{"model": m, "rate": r, "steps": 400} for m in RIVALS for r in (2e-3, 4e-3, 8e-3, 1.6e-2)]
+SEEDS = (0, 1, 2)
+FEW = {f"{size} a class": size for size in few_examples.SIZES}
+DATA = ("faces", *FEW)
+RUNS = [
+    {"model": model, "data": data, "rate": rate, "steps": 400}
+    for data in DATA
+    for model in RIVALS
+    for rate in RATES
+]
 
 
-def run(*, model: str, rate: float, steps: int, seed: int) -> dict[str, float]:
-    train, validation, _ = digits()
-    trained = short_run(model, train, steps=steps, seed=seed, rate=rate).finish()
-    return {"validation_accuracy": accuracy_of(trained, validation.pixels(), validation.labels)}
+def run(*, model: str, data: str, rate: float, steps: int, seed: int) -> dict[str, float]:
+    if data in FEW:  # the rate that suits all the digits need not suit a few
+        train, held = few_examples.subset(digits()[0], FEW[data], seed), digits()[1]
+    else:
+        train, held = picasso.data_for(model, seed)
+    trained, _ = learn(model, train, held.take(slice(1)), steps=steps, seed=seed, rate=rate)
+    return {data: accuracy_of(trained, held.pixels(), held.labels)}

@@ -1,4 +1,4 @@
-"""The recorded results in data/, and what can be said from three seeds."""
+"""The recorded results in data/, and how to read them."""
 
 import json
 from pathlib import Path
@@ -32,15 +32,3 @@ def spread(shares: Array, digits: int = 1) -> str:
     """The mean over seeds, and their range, in per cent."""
     low, mean, high = (f"{100 * f(shares):.{digits}f}" for f in (np.min, np.mean, np.max))
     return f"{mean}% ({low} to {high})"
-
-
-def verdict(shares: dict[str, Array], digits: int = 1) -> str:
-    """Which of two is higher. A difference counts only if their ranges over seeds do not meet."""
-    (_, low), (high_name, high) = sorted(shares.items(), key=lambda item: item[1].mean())
-    outcome = (
-        f"higher for {high_name}"
-        if high.min() > low.max()
-        else "no difference detected at this size"
-    )
-    figures = ", ".join(f"{name} {spread(values, digits)}" for name, values in shares.items())
-    return f"{figures}: {outcome}"

@@ -10,7 +10,6 @@ from capsules_np.datasets.load import load_dataset
 from capsules_np.papers.catalogue import CATALOGUE, build_model
 from capsules_np.papers.entry import accuracy
 from capsules_np.training.batches import BatchAt, batches
-from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.run import Run
 from capsules_np.training.start import first_checkpoint
 
@@ -24,7 +23,7 @@ def digits() -> tuple[Split, Split, Split]:
     return *split_validation(mnist.train), mnist.test
 
 
-def accuracy_of(trained: Checkpoint, x: Array, labels: Array) -> float:
+def accuracy_of(trained: Any, x: Array, labels: Array) -> float:
     return accuracy(trained.predict(x), labels)
 
 

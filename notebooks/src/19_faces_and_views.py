@@ -9,8 +9,9 @@ r"""
 This lesson and the next two put six claims to the test. The capsule network is `small`, the CapsNet of lesson 7. Its rival is `cnn`, an ordinary
 convolutional network with max pooling.
 
-Each experiment comes twice. A **live** version runs here in seconds, for you to change. The **recorded** version is longer, has three
-seeds, and is what the verdicts rest on. A *seed* fixes a run's random choices, so three seeds show how much is luck. We call two results different only if their ranges over the seeds do not meet.
+Each experiment comes twice. A **live** version runs here in seconds, for you to change, and is too short for a verdict. The **recorded** version is longer, and has several seeds.
+For the faces here, and for few examples in lesson 20, it is a **full run**, which meets the rule below. The other four have only short runs, so their verdict is "cannot tell".
+[The manual](../docs/models.md#experiments) has the command that reruns it.
 """
 
 # %%
@@ -19,12 +20,14 @@ import math
 import numpy as np
 
 from capsules_np.checks.exercises import Exercise, same
-from capsules_np.experiments import picasso, views
-from capsules_np.experiments.faces import FAULTS, face_images
-from capsules_np.experiments.records import recorded, spread, verdict
-from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits, short_run
+from capsules_np.experiments import claims, full_runs, picasso, rates, views
+from capsules_np.experiments.faces import CONTROLS, FAULTS, KINDS, MISSES, face_images
+from capsules_np.experiments.records import recorded, spread
+from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits
+from capsules_np.experiments.verdicts import FAILS, HOLDS, Gain, compared
 from capsules_np.plots.charts import bands, curves, dots, image_rows, panels
 from capsules_np.plots.clusters import vote_chain
+from capsules_np.plots.experiments import validation_curves
 from capsules_np.plots.network_diagrams import cnn_network
 from capsules_np.training import load_bundled
 
@@ -34,70 +37,99 @@ cnn_network(bundled["cnn"].model)
 
 # %% [markdown]
 r"""
-That is the rival, with its shapes for one image. For a fair race, it has about as many parameters as `small` without its decoder. The two get the
-same data, shifts and number of steps, and the same search for a learning rate. The cell checks the sizes, and that each uses the rate that did best.
+That is the rival, with its shapes for one image. For a fair race, it has about as many parameters as `small` without its decoder. Both get the
+same batches, shifts and number of steps. For the full runs, both get the same search for a learning rate: four rates, three seeds of 400 steps each, on the experiment's own training images, judged on validation data.
 """
 
 # %%
-sizes = {}
-for name in RIVALS:
-    sizes[name] = sum(p.size for key, p in bundled[name].params.items() if "decoder" not in key)
-    search = {
-        r: recorded("rates", "validation_accuracy", model=name, rate=r).item()
-        for r in (0.002, 0.004, 0.008, 0.016)
-    }
-    print(f"{name:5} {sizes[name]:,} parameters; validation accuracy by learning rate: {search}")
-    assert bundled[name].settings.learning_rate == max(search, key=search.get)
-assert math.isclose(*sizes.values(), rel_tol=0.01)
+sizes = [
+    sum(p.size for key, p in bundled[name].params.items() if "decoder" not in key)
+    for name in ("small", "cnn")
+]
+print(f"small has {sizes[0]:,} parameters, and cnn {sizes[1]:,}")
+assert math.isclose(*sizes, rel_tol=0.01)
+
+print(f"{'validation accuracy, at rates':30}", *(f"{rate:7}" for rate in full_runs.RATES))
+for data in rates.DATA:
+    for name in RIVALS:
+        found = (recorded("rates", data, model=name, rate=r).mean() for r in full_runs.RATES)
+        print(f"  {name + ' on ' + data:28}", *(f"{accuracy:7.1%}" for accuracy in found))
 
 # %% [markdown]
 r"""
+## The rule for a verdict
+
+A *seed* fixes a run's random choices. We train both models with each of five seeds, and take the **gain** $g$ for each: the capsules' score less the rival's.
+Five gains have a mean $\bar g$ and a standard deviation $s$. Student's **95% interval** for the mean gain over all possible seeds is
+
+$$
+\bar g \pm 2.78 \, \frac{s}{\sqrt 5}.
+$$
+
+The factor is larger than the familiar 2, because $s$ is itself only a guess from five numbers. Before the runs we also fix the least gain that would **matter**.
+
+| if the interval | then the claim |
+| --- | --- |
+| lies wholly below the gain that matters | **does not hold** |
+| reaches that gain, and lies wholly above 0 | **holds** |
+| takes in both 0 and that gain | **cannot tell** |
+
+So "we saw no difference" is not enough to reject a claim. The interval must be narrow enough to rule a real gain out. Here are three made-up cases, in which 3 points would matter.
+"""
+
+# %%
+rival = np.array([0.80, 0.78, 0.81, 0.79, 0.80])
+for gains in ([5, 4, 6, 3, 5], [1, 0, -1, 0, 1], [6, -5, 4, -3, -1]):  # try your own
+    gain = Gain.between(rival + np.array(gains) / 100, rival)
+    assert same(100 * (gain.high - gain.mean), 2.78 * np.std(gains, ddof=1) / np.sqrt(5), 0.01)
+    print(f"gains of {gains}: {gain} points, so: {gain.verdict(matters=0.03)}")
+
+# %% [markdown]
+r"""
+Two more conditions must be met, or the verdict is "cannot tell".
+
+- It must be the same when both models train for **twice as many steps**.
+- The experiment must detect its **positive control**: a model that we know to be better, because we built the advantage in.
+
+We also score a **dumb baseline**, `linear`, which has one weight for each pixel and class. The intervals cover the luck of training. Every run meets the same test images, so they do not cover the luck of those.
+
 ## Picasso faces
 
-**The claim.** Capsules reject a face whose parts disagree in place, size or angle, and a pooling CNN does not.
+**The claim.** Capsules reject a face whose parts disagree in place, size or angle, and a pooling CNN does not. This is Hinton's argument for capsules, which lesson 1
+retold. His papers have no experiment on it, so the set-up is our own.
 
-We generate faces at many poses, objects that are made of other parts, and three kinds of wrong face.
+The training images matter most. If the only non-faces were made of other parts, a model could pass by spotting a mouth. So ours are near misses: a part or two is
+*missing*, one is *replaced*, or one has *strayed* to the forehead or a cheek. To pass, a model must look for every part, and at where it is.
 """
 
 # %%
-image_rows({kind: face_images(kind, 10, rng) for kind in ("face", "other", *FAULTS)})
+image_rows({kind: face_images(kind, 10, rng) for kind in ("face", *MISSES)})
 
 # %% [markdown]
 r"""
-There are two ways to ask. If wrong faces are **seen** in training, labelled "not a face", we test whether a model *can* learn the
-difference. If they are **never seen**, and it only learns to tell faces from other objects, we test whether it notices *unprompted*. The second is what the story promises. Both models use a quarter of their MNIST learning rate here, as for any other data. Here it is, live.
+No model that is on trial ever trains on the next three rows. They have all four parts, but in each other's *place*, or with two at the wrong *size* or *angle*.
+The last two rows are controls. A model that calls them faces has not learned the task.
 """
+
+# %%
+image_rows({kind: face_images(kind, 10, rng) for kind in (*FAULTS, *CONTROLS)})
 
 # %% tags=["eq:picasso"]
-train = picasso.training_set(64 * 60, seen=False, seed=0)
-assert train.labels.mean() == 0.5  # and none of the others is a wrong face
+train, held = picasso.data_for("small", seed=0, examples=2400)
+assert train.labels.mean() == 0.5
 
-live = {
-    name: short_run(name, train, steps=60, seed=0, rate=picasso.RATE).finish() for name in RIVALS
-}
-for name, fitted in live.items():
-    found = picasso.measure(fitted, tests=200)
-    shares = ", ".join(
-        f"{kind} {found[f'accepted: {kind}']:.0%}" for kind in ("face", "other", *FAULTS)
+live = {}
+for name in ("small", "cnn"):
+    live[name], _ = full_runs.learn(
+        name, train, held.take(slice(10)), steps=250, seed=0, rate=0.004
     )
-    print(f"live, {name:5} calls these a face: {shares}")
+    found = picasso.measure(live[name], tests=100)
+    shares = ", ".join(f"{kind} {found[kind]:.0%}" for kind in ("face", *FAULTS, *CONTROLS))
+    print(f"live, too short for a verdict: {name:5} calls these a face: {shares}")
 
 # %% [markdown]
 r"""
-Why about half of the faces with turned parts? Here are some that the capsules accept, and some that they reject.
-"""
-
-# %%
-turned = face_images("angle", 60, rng)
-called_a_face = live["small"].predict(turned).argmax(axis=1) == 1
-image_rows({"accepted": turned[called_a_face][:10], "rejected": turned[~called_a_face][:10]})
-
-# %% [markdown]
-r"""
-Each of these faces has two of its four parts turned, so the mouth is turned in half of them, and those are the ones that it rejects. A turned eye or
-nose is only a few pixels across, and is easy to miss. So the share of a half comes from how we made the faces.
-
-We can also look at the votes. The face capsule's input is $s = \sum_i c_i \hat u_i$, a sum of weighted votes. Lay them end to end, in order of direction, and their chain ends at $s$, the hollow marker.
+We can look at the votes. The face capsule's input is $s = \sum_i c_i \hat u_i$, a sum of weighted votes. Lay them end to end, in order of direction, and their chain ends at $s$, the hollow marker.
 Votes that all agreed would make a straight line, and votes that cancel make a closed loop. We draw it in the plane of a true face's output, and of the direction in which the votes vary most besides.
 """
 
@@ -121,55 +153,66 @@ vote_chain(
 # %% [markdown]
 r"""
 Even for the true face, the chain is most of a loop. As with lesson 7's digits, the votes point every way, and the capsule is the little that is left when
-they have cancelled. The two wrong faces give much the same chain. (The legend has each capsule's length in all 16 dimensions, of which the plane shows two.)
+they have cancelled. (The legend has each capsule's length in all 16 dimensions, of which the plane shows two.)
 
-Now the recorded runs. A model might rank wrong faces lower and still not cross its threshold, so we also print how often it ranks a true face
-above a wrong one. Chance is 50%.
+### The recorded runs
+
+The positive control is `cnn` against `lax cnn`, which was taught that scrambled faces are faces.
+
+First, did they finish learning? A line is the mean of five seeds, and its band is their range.
 """
 
 # %%
-for ax, seen in zip(panels(2, height=3), (True, False), strict=True):
-    accepted = {
-        name: {
-            kind: 100 * recorded("picasso", f"accepted: {kind}", model=name, seen=seen)
-            for kind in ("face", "other", *FAULTS)
-        }
-        for name in RIVALS
-    }
-    dots(
-        accepted,
-        "called a face (%)",
-        title=f"Recorded: wrong faces {'seen' if seen else 'never seen'}",
-        ax=ax,
-    )
+validation_curves("picasso", RIVALS, picasso.STEPS)
 
-for measure in ("accepted", "outranked"):
-    for kind in FAULTS:
-        shares = {
-            name: recorded("picasso", f"{measure}: {kind}", model=name, seen=False)
-            for name in RIVALS
-        }
-        print(f"never seen, {kind}, {measure}: {verdict(shares)}")
-for name in RIVALS:
-    worst = min(recorded("picasso", f"outranked: {k}", model=name, seen=True).min() for k in FAULTS)
-    print(f"seen, {name}: outranked at least {worst:.2%}, over all kinds and seeds")
+print("Called a face, in per cent:")
+print(f"{'':18}", *(f"{kind:>8}" for kind in KINDS))
+for run in sorted(picasso.RUNS, key=lambda run: run["model"] not in RIVALS):
+    shares = (100 * recorded("picasso", kind, **run).mean() for kind in KINDS)
+    print(f"{run['model']:11} {run['steps']:6}", *(f"{share:8.1f}" for share in shares))
 
 # %% [markdown]
 r"""
-**Verdict.** Mostly not borne out. Unprompted, *both* models reject most faces whose parts are out of place, and accept about half of those with turned
-parts, just as they would if they noticed only the mouth. The capsules are better at one thing: they notice a part of the wrong size, and rank such a face lower, though they mostly still accept it.
-Shown wrong faces in training, both learn to rank them almost perfectly, and the CNN rejects more of them.
+A model could reject every scrambled face by rejecting everything. So the score is its accuracy on a test that is half true faces and half wrong ones. Chance is 50%,
+and a gain of 5 points would matter.
+"""
 
-The papers give no figure for this claim, which is an argument and not a result of theirs. Mitterreiter et al. (2023) looked for the promised
-tree of parts and wholes in trained capsule networks, and did not find it. Our faces are 28 pixels across, so that a primary capsule sees most
-of one. They cannot show what would happen if each capsule saw just one part.
+# %%
+right = {
+    name: {
+        kind: 100 * recorded("picasso", f"face or {kind}", model=name, steps=2 * picasso.STEPS)
+        for kind in FAULTS
+    }
+    for name in RIVALS
+}
+dots(right, "true and wrong faces told apart (%)", title="Recorded: the longer runs, a dot a seed")
+print(*claims.FACES, f"The control gains {claims.FACES[0].control_gain()}", sep="\n")
+
+# %% tags=["confirm"]
+assert [claim.verdict() for claim in claims.FACES] == [FAILS, HOLDS, FAILS]
+for name in RIVALS:
+    assert all(recorded("picasso", kind, model=name).max() == 0 for kind in CONTROLS)
+
+# %% [markdown]
+r"""
+Both models pass the controls: neither ever calls a blank or a lone mouth a face. Then the claim comes apart in three.
+
+- **Place: does not hold.** The capsules reject scrambled faces, but so does the CNN, which leaves them nothing to gain. Once it has had to learn where a part belongs, pooling does not make it forget.
+- **Size: holds.** The capsules reject about three in four faces whose parts are the wrong size. The CNN rejects little more than one in three.
+- **Angle: does not hold.** In the longer runs both miss about a third of them, and in the shorter ones the CNN is ahead.
+
+The win on size is a win for `small` as a whole. It also has larger kernels, another loss and a decoder, so we have not shown that routing, or agreement, is the cause.
+
+Mitterreiter et al. (2023) looked for the promised tree of parts and wholes in trained capsule networks, and did not find it. Our faces are 28 pixels across, so that a
+primary capsule sees most of one, and our CNN pools only twice. They cannot show what would happen if each capsule saw just one part, or if the CNN pooled over the whole image.
 
 ## New views
 
-**The claim.** Capsules recognise rotations, scales and shears that they never saw. The 2017 paper stopped a CapsNet and a CNN at the same
+**The claim.** Capsules recognise rotations, scales and shears that they never saw. Sabour, Frosst and Hinton (2017) stopped a CapsNet and a CNN at the same
 accuracy on shifted digits. On affinely changed ones they then scored 79% and 66%.
 
-All our models train on digits that are only shifted. Live, we try the bundled weights on a few digits.
+Their networks were far larger, and trained on digits placed anywhere in a $40 \times 40$ frame. Ours see shifts of one pixel, and we change one thing at a time.
+Live, we try the bundled weights on a few digits.
 """
 
 # %% tags=["eq:novel-views"]
@@ -189,14 +232,13 @@ lines = {
     name: [100 * accuracy_of(run, views.changed(x, "rotation", a), labels) for a in angles]
     for name, run in bundled.items()
 }
-curves(
-    angles, lines, "rotation (degrees)", "accuracy (%)", title="Live: bundled weights, 200 digits"
-)
+curves(angles, lines, "rotation (degrees)", "accuracy (%)", title="Live: one seed, so no verdict")
 
 # %% [markdown]
 r"""
 That is not a fair race, since the three were not trained to the same accuracy on ordinary digits. In the recorded runs we follow the paper, and measure each model when it
-first reaches a set accuracy on validation digits. `em` takes much longer to get high, so it has only the lower level. The bands span the seeds.
+first reaches a set accuracy on validation digits. `em` takes much longer to get high, so it has only the lower level.
+These are **short runs**, with three seeds, which the bands span.
 """
 
 # %%
@@ -216,7 +258,7 @@ for row, (level, names) in zip(axes, {0.96: (*RIVALS, "em"), 0.985: RIVALS}.item
         changed[name] = np.delete(by_kind, unchanged, axis=1).mean(axis=1)
         print(f"  {name:5} on ordinary test digits: {spread(by_kind[:, 0])}")
     for name in (name for name in names if name != "cnn"):
-        print("  mean over all changes:", verdict({name: changed[name], "cnn": changed["cnn"]}))
+        print("  mean over all changes:", compared({name: changed[name], "cnn": changed["cnn"]}))
 
 # %% [markdown]
 r"""
@@ -232,8 +274,9 @@ print(f"pixels R² {recorded('views', 'angle from pixels at 0.96').mean():.1%}")
 
 # %% [markdown]
 r"""
-**Verdict.** No advantage detected at this size. At the same ordinary accuracy, all three models fall away together. A linear map does read some of the
-angle from a digit capsule, but it reads more from the CNN, and from the raw pixels.
+**Verdict: cannot tell.** At the same ordinary accuracy, all three models fall away together, and no interval comes near the paper's 13 points. But `small` and `cnn` stopped within
+about 400 steps, while they were still learning, and there is no positive control. In these runs a linear map reads some of the
+angle from a digit capsule, and more from the CNN, and from the raw pixels.
 
 Gu and Tresp (arXiv 1911.07968) found that such robustness as capsules have does not come from routing. Turning a flat digit is also much less than
 seeing a solid thing from a new side, which is what matrix capsules were made for. Their paper tests that on smallNORB
@@ -243,15 +286,17 @@ Notice what none of these models has: a reason for its first poses to turn when 
 
 ## Summary
 
-- A pooling CNN notices a scrambled face too. The capsules do better only on parts of the wrong size.
-- At matched accuracy, neither kind of capsule generalised to new views better than the CNN.
+- A verdict needs an interval, a gain that would matter, twice the steps, and a positive control.
+- Our CNN rejects scrambled faces as well as our capsules do. The capsules are better at noticing a part of the wrong size, but not one at the wrong angle.
+- Our runs are too short to tell whether capsules cope better with new views.
 """
 
 # %% [markdown]
 r"""
 ## Exercises
 
-**1.** Two methods are really the same, and you run three seeds of each. How often will their ranges fail to meet, by luck alone?
+**1.** Two methods are really the same, and you run three seeds of each. A looser rule than ours would call them different if their ranges do not meet.
+How often will that happen, by luck alone?
 """
 
 # %%
@@ -277,7 +322,7 @@ check_1(by_luck)
 # %% [markdown] tags=["solution"]
 r"""
 There are 20 ways to choose which three of six results are the top ones, all equally likely, and 2 of them separate the methods. So one comparison in
-ten will show a difference that is not there. Trust large gaps, and ones that recur.
+ten will show a difference that is not there. With our interval, one in forty lies above 0 by luck.
 """
 
 # %% tags=["solution"]

@@ -11,17 +11,20 @@ r"""
 import numpy as np
 
 from capsules_np.checks.exercises import Exercise, same
-from capsules_np.experiments import few_examples, overlap
-from capsules_np.experiments.records import recorded, verdict
+from capsules_np.experiments import claims, few_examples, overlap
+from capsules_np.experiments.records import recorded
 from capsules_np.experiments.rivals import RIVALS, digits
-from capsules_np.plots.charts import bands, dots, image_rows
+from capsules_np.experiments.verdicts import HOLDS, UNKNOWN, compared
+from capsules_np.plots.charts import dots, image_rows
+from capsules_np.plots.experiments import validation_curves
 from capsules_np.plots.scenes import tinted
 
 # %% [markdown]
 r"""
 ## Few examples
 
-**The claim.** A capsule need not see every pose of a thing, so capsules need less data.
+**The claim.** A capsule need not see every pose of a thing, so capsules need less data. Sabour, Frosst and Hinton (2017) argue this in their closing discussion.
+They have no experiment on it, so the set-up is our own. Their argument is about viewpoints, and MNIST's digits differ more in style than in viewpoint.
 
 Give both models the same few digits of each class, and the same number of steps. Live, with ten of each:
 """
@@ -33,40 +36,57 @@ assert (np.bincount(few.labels) == per_class).all()
 
 for name in RIVALS:
     found = few_examples.run(model=name, per_class=per_class, steps=60, seed=0, tests=1000)
-    print(f"live, {name}: {found['accuracy']:.1%}")
+    print(f"live, too short for a verdict: {name:5} {found['accuracy']:.1%}")
 
 # %% [markdown]
 r"""
-The recorded runs go from there to all of the training digits. Each seed draws its own examples, so the bands include the luck of that draw.
+The recorded runs have ten examples of each class, or a hundred. Each seed draws its own, so the intervals include the luck of that draw. First, did they finish learning?
 """
 
 # %%
-sizes = list(few_examples.STEPS)
-accuracy = {
-    name: np.transpose(
-        [recorded("few_examples", "accuracy", model=name, per_class=k) for k in sizes]
-    )
-    for name in RIVALS
-}
-errors = {name: 100 * (1 - values) for name, values in accuracy.items()}
-bands(sizes, errors, "examples of each class", "test digits wrong (%)", title="Recorded", log="xy")
-for column, k in enumerate(sizes):
-    print(
-        f"{k:5} a class:", verdict({name: values[:, column] for name, values in accuracy.items()})
-    )
+for size in few_examples.SIZES:
+    note = f", {size} a class"
+    validation_curves("few_examples", RIVALS, few_examples.STEPS, note, per_class=size)
 
 # %% [markdown]
 r"""
-**Verdict.** No advantage detected at this size. From ten examples of each class to all of them, the two curves run together. The one difference that passes
-our rule is a tenth of a point, for the CNN.
+The score is the accuracy on 5,000 test digits, and a gain of 1 point would matter. The positive control is `better-fed cnn`, which is given twice the examples: that is
+what needing half the data would look like. The dumb baseline is `linear`. The picture shows the shorter runs.
+"""
 
-The 2017 paper gives no figure for this. Remember that `small` differs from `cnn` in more than its capsules: it has larger kernels, another loss, and a
-decoder, which gives it 784 more things to learn from each example. Neither model was tuned for small data, where stronger augmentation would help both.
+# %%
+wrong = {
+    name: {
+        f"{claim.settings['per_class']} a class": 100 * (1 - claim.scores(name, claim.steps))
+        for claim in claims.FEW_EXAMPLES
+    }
+    for name in (*RIVALS, "better-fed cnn")
+}
+dots(wrong, "test digits wrong (%)", title="Recorded: a dot a seed")
+for claim in claims.FEW_EXAMPLES:
+    print(f"With {claim.settings['per_class']} a class, {claim}")
+    baseline = claim.scores("linear", claim.steps).mean()
+    print(f"  The control gains {claim.control_gain()}, and linear scores {baseline:.1%}")
+
+# %% tags=["confirm"]
+ten, hundred = claims.FEW_EXAMPLES
+assert (ten.verdict(), hundred.verdict()) == (HOLDS, UNKNOWN)
+assert 0 < ten.gain(ten.steps).mean < ten.control_gain().mean
+assert hundred.gain(hundred.steps).high < 0.01 and hundred.control_gain().verdict(0.01) != HOLDS
+
+# %% [markdown]
+r"""
+- **Ten a class: holds.** The capsules are about 2 points ahead, at both lengths of run. That is half of what the CNN gains from twice the examples.
+- **A hundred a class: cannot tell.** The intervals rule out a gain of 1 point. But this experiment does not clearly detect even a doubling of the data, so it could not have shown that capsules need less.
+
+The win is a modest one, and its size is uncertain: in [lesson 19](19_faces_and_views.ipynb)'s search for a learning rate, on validation digits, the two models' best scores were under a point apart.
+It is also a win for `small` as a whole, which has larger kernels, another loss, and a decoder that gives it 784 more things to learn from each example.
+We tuned only the learning rates. Stronger augmentation might help both models by more than the gap between them.
 
 ## Overlapping digits
 
-**The claim.** Routing lets each part choose its whole, so capsules can separate digits that overlap. The 2017 paper reports an error of 5.2%, against
-8.1% for its CNN.
+**The claim.** Routing lets each part choose its whole, so capsules can separate digits that overlap. Sabour, Frosst and Hinton (2017) report an error of 5.2%, against
+8.1% for their CNN.
 
 As there, we take two digits of different classes, shift each by up to 4 pixels in a frame of $36 \times 36$, and add them. Pairs are made afresh for every
 step, and test pairs come from test digits only. The target has a 1 for *both* classes, which the margin loss takes as it is. The decoder draws each digit
@@ -82,9 +102,7 @@ image_rows({"one digit": apart[:8, :, :, 0], "another": apart[:8, :, :, 1], "the
 
 for name in RIVALS:
     found = overlap.measure(overlap.fit_pairs(name, steps=60, seed=0).predict(x), labels)
-    print(
-        f"live, {name}: {found['error']:.0%} of the digits missed, both right in {found['both right']:.0%} of pairs"
-    )
+    print(f"live, too short for a verdict: {name:5} misses {found['error']:.0%} of the digits")
 
 # %% [markdown]
 r"""
@@ -107,7 +125,7 @@ image_rows(
 
 # %% [markdown]
 r"""
-Here are the recorded runs, by the error, and by a stricter measure: the share of pairs with both digits right.
+The recorded runs are **short**, with three seeds. Here they are by the error, and by a stricter measure: the share of pairs with both digits right.
 """
 
 # %%
@@ -118,21 +136,21 @@ dots(
     title="Recorded",
 )
 for m in measures:
-    print(f"{m}:", verdict({name: recorded("overlap", m, model=name) for name in RIVALS}))
+    print(f"{m}:", compared({name: recorded("overlap", m, model=name) for name in RIVALS}))
 print(f"Each run saw {64 * overlap.RUNS[0]['steps']:,} pairs.")
 
 # %% [markdown]
 r"""
-**Verdict.** No difference detected at this size. The capsules do draw the two digits apart, if blurrily, which the CNN cannot do, having no decoder. But they
-name them no better.
+**Verdict: cannot tell.** The capsules do draw the two digits apart, if blurrily, which the CNN cannot do, having no decoder. After 800 steps they
+name them no better. But both models are far from trained: the paper had a much larger network and 60 million pairs, and its errors are under half of ours.
+These runs do not show where either model would end, and they have no positive control.
 
-The paper trained a much larger network for far longer, and both its errors are well below ours. So this shows that neither model learns the task
-faster, and not where either would end. [Lesson 26](26_agreement_finds_objects.ipynb) returns to scenes of several digits, with parts that really choose their whole.
+[Lesson 26](26_agreement_finds_objects.ipynb) returns to scenes of several digits, with parts that really choose their whole.
 
 ## Summary
 
-- With the same data and budget, the capsules need no fewer examples than the CNN.
-- They can draw two overlapping digits apart, and name them about as well as the CNN does.
+- With ten examples of each digit, our capsules beat our CNN by a little. With a hundred, we cannot tell.
+- Capsules can draw two overlapping digits apart. Our runs are too short to tell whether they name them better than a CNN.
 """
 
 # %% [markdown]

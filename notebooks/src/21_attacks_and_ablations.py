@@ -13,13 +13,14 @@ import numpy as np
 
 from capsules_np.checks.exercises import Exercise, same
 from capsules_np.experiments import ablation, attacks
-from capsules_np.experiments.records import recorded, spread, verdict
+from capsules_np.experiments.records import recorded, spread
 from capsules_np.experiments.rivals import RIVALS, digits
+from capsules_np.experiments.verdicts import compared
 from capsules_np.plots.charts import bands, dots, image_rows, panels
 from capsules_np.training import load_bundled
 
 rng = np.random.default_rng(0)
-rivals = {"small": load_bundled("small"), "cnn": load_bundled("cnn")}
+rivals = {name: load_bundled(name) for name in ("small", "em", "cnn")}
 x, labels = digits()[2].pixels(slice(100)), digits()[2].labels[:100]
 T = np.eye(10)[labels]
 
@@ -36,7 +37,9 @@ x' = \mathrm{clip}\left( x + \epsilon \; \mathrm{sign}\left( \frac{\partial L}{\
 $$
 
 Taking only the sign gives every pixel the largest move that is allowed, however small its own gradient. This is the *fast gradient sign method*, FGSM.
-**The claim** is that it hurts capsules less than CNNs.
+
+**The claim** is that it hurts capsules less than CNNs. Hinton, Sabour and Frosst (2018) made it for *matrix* capsules, on smallNORB's toys. They found the same for the
+iterated attack below, and no advantage against a transferred one. We have MNIST, and far smaller models: `em` is our matrix capsules.
 
 Which $L$? The margin loss is exactly zero for a confident, right answer, and so is its gradient. An attack on it would leave such images untouched, and the network
 would look robust. So we attack the **lead**: the best wrong class's score, less the true class's. That always has a gradient.
@@ -73,26 +76,32 @@ r"""
 You can still read every one. A gradient can be a poor guide over so long a step, so one failed attack proves little. We add three others.
 
 - The **iterated** attack takes ten smaller steps, with a new gradient for each, and keeps every pixel within $\epsilon$.
-- The **transferred** attack is the iterated one, worked out on the *other* model. If it beats a direct attack, the direct one's gradient was at fault.
+- The **transferred** attack is the iterated one, worked out on *another* model: on `cnn` for the capsules, and on `small` for `cnn`. If it beats a direct attack, the direct one's gradient was at fault.
 - **Noise** moves each pixel by $\pm\epsilon$ at random.
 """
 
 # %%
-for key, (_, attacked) in attacks.measure(
-    rivals, tests=100, epsilons=[50], rounds=10, seed=0
-).items():
-    print(f"live, bundled weights, ε = 50/255, {key:28} {attacked:.0%} right")
+kinds = "noise", "FGSM, training loss", "FGSM", "iterated", "transferred"
+right = attacks.measure(rivals, tests=100, epsilons=[50], rounds=10, seed=0)
+print("Live, too short for a verdict: the bundled weights, 100 digits, ε = 50/255")
+print(f"{'share right':20}", *(f"{name:>6}" for name in rivals))
+for kind in kinds:
+    print(f"{kind:20}", *(f"{right[f'{name}: {kind}'][1]:6.0%}" for name in rivals))
+
+# %% tags=["confirm"]
+assert right["em: FGSM"][1] > right["cnn: FGSM"][1] + 0.3
+assert all(right[f"{name}: iterated"][1] < 0.1 for name in rivals)
 
 # %% [markdown]
 r"""
-Now the recorded runs, over a range of $\epsilon$. "FGSM" attacks the lead, and we also try it on the loss that each model was trained with.
+Here "FGSM" attacks the lead, and we also try it on the loss that each model was trained with. `em` stands up to one step far better than `cnn`, as its paper says, but ten steps
+take all three to nearly nothing. That is one seed of each model, and they were trained differently.
+
+The recorded runs cover a range of $\epsilon$. They are **short**, with 600 steps and three seeds, and they leave out `em`.
 """
 
 # %%
-epsilons, kinds = (
-    [0, *attacks.RUNS[0]["epsilons"]],
-    ("noise", "FGSM, training loss", "FGSM", "iterated", "transferred"),
-)
+epsilons = [0, *attacks.RUNS[0]["epsilons"]]
 for ax, name in zip(panels(2, width=4.8, height=3.6), RIVALS, strict=True):
     runs = {kind: 100 * recorded("attacks", f"{name}: {kind}") for kind in kinds}
     bands(
@@ -110,14 +119,15 @@ for size in (25, 50):
         shares = {
             name: recorded("attacks", f"{name}: {kind}")[:, epsilons.index(size)] for name in RIVALS
         }
-        print(f"ε = {size}/255, {kind}: {verdict(shares)}")
+        print(f"ε = {size}/255, {kind}: {compared(shares)}")
 
 # %% [markdown]
 r"""
-**Verdict.** True for one large step of FGSM, and nearly beside the point. At $\epsilon = 25/255$ no difference is detected for one step, and the capsules
-are a few points ahead under the iterated attack. At $\epsilon = 50/255$ the capsules keep more of their accuracy, above all if we attack
-their training loss. But part of that advantage is the vanishing gradient, and goes when we attack the lead. At that size, the iterated attack takes both
-models to nearly nothing. And against strong noise, or an attack made for the other model, it is the capsules that do worse.
+**Verdict: cannot tell.** The claim is about matrix capsules, and we have attacked one such model, on 100 digits. The runs of `small` are short, and have no positive control.
+
+They do show how much the choice of attack matters. At $\epsilon = 50/255$, `small` keeps more of its accuracy after one step, above all if we attack
+its training loss. But half of that gain is the vanishing gradient, and goes when we attack the lead. The iterated attack takes both
+models to nearly nothing. And against an attack made for the other model, it is `small` that does worse.
 
 > **Aside: if you read other tutorials.** A high accuracy under attack is sometimes quoted from one FGSM step on the training loss. That is the most flattering
 > way to compare capsules with a CNN.
@@ -128,7 +138,7 @@ to defend.
 
 ## Ablation
 
-**The claim.** Routing iterations help, and so does reconstruction. The 2017 paper's errors are 0.34% for one iteration, and 0.29% with reconstruction; 0.35% for three,
+**The claim.** Routing iterations help, and so does reconstruction. The errors of Sabour, Frosst and Hinton (2017) are 0.34% for one iteration, and 0.29% with reconstruction; 0.35% for three,
 and 0.25% with reconstruction.
 
 To *ablate* a part is to take it out and train again. We write $r$ for the number of routing iterations. With $r = 1$ the couplings stay equal, so there is no routing at all.
@@ -141,9 +151,13 @@ assert grid == {(r, w) for r in (1, 2, 3, 5) for w in (0, 0.0005)}
 assert len({run["steps"] for run in ablation.RUNS}) == 1
 
 for r in (1, 3):
-    print(
-        f"live, r = {r}: {ablation.run(iterations=r, steps=60, seed=0, tests=1000)['accuracy']:.1%}"
-    )
+    found = ablation.run(iterations=r, steps=60, seed=0, tests=1000)
+    print(f"live, too short for a verdict: r = {r}, {found['accuracy']:.1%}")
+
+# %% [markdown]
+r"""
+The recorded runs are **short** too, with three seeds.
+"""
 
 
 # %%
@@ -166,11 +180,11 @@ errors["with reconstruction"]["r = 3, constant couplings"] = 100 * (1 - accuracy
 dots(errors, "test digits wrong (%)", title="Recorded")
 
 for r in (2, 3, 5):
-    print(verdict({"r = 1": accuracy(1), f"r = {r}": accuracy(r)}, digits=2))
+    print(compared({f"r = {r}": accuracy(r), "r = 1": accuracy(1)}, digits=2))
 for r in (1, 2, 3, 5):
-    print(f"r = {r}:", verdict({name: accuracy(r, w) for name, w in weights.items()}, digits=2))
+    print(f"r = {r}:", compared({name: accuracy(r, w) for name, w in weights.items()}, digits=2))
 print(
-    verdict(
+    compared(
         {"the true gradient": accuracy(), "constant couplings": accuracy(constant=True)}, digits=2
     )
 )
@@ -180,8 +194,8 @@ print(
 
 # %% [markdown]
 r"""
-**Verdict.** Routing helps, a little and steadily: each setting with more iterations has a lower mean error than the last. The true gradient also beats constant
-couplings. For reconstruction, no difference is detected at this size.
+**Verdict: cannot tell.** In these runs, each setting with more iterations has a lower mean error than the last. The intervals for reconstruction, and for the true
+gradient, take in 0. But the runs are far too short to say what a finished model gains.
 
 This does not contradict lesson 7, where switching routing off in a trained network changed few answers. Here routing is changed for the whole of training.
 
@@ -191,8 +205,8 @@ So they may show only that routing speeds early learning, and they leave no time
 ## Summary
 
 - An attack is a gradient for the image. Check it with several attacks, or a weak gradient will pass for robustness.
-- At $\epsilon = 50/255$, capsules stand up better to one FGSM step, and neither model survives the iterated attack.
-- In short runs, routing iterations helped a little, and reconstruction not detectably.
+- Our runs are too short to tell whether capsules resist attacks. Neither `small` nor `cnn` survives a large iterated one.
+- Routing iterations sped up early learning a little. We cannot tell whether they, or reconstruction, help in the end.
 """
 
 # %% [markdown]

@@ -10,6 +10,7 @@ from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.checks import numerical_gradient, relative_error
 from capsules_np.checks.cases import tiny_models, tiny_problem
 from capsules_np.checks.table import model_errors
+from capsules_np.datasets import Split
 from capsules_np.experiments import (
     agreement,
     attacks,
@@ -21,6 +22,8 @@ from capsules_np.experiments import (
     scenes,
     views,
 )
+from capsules_np.experiments.baseline import Linear
+from capsules_np.experiments.faces import face_images
 from capsules_np.layers.reference import perceptron
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.parts import find_parts
@@ -31,7 +34,7 @@ def untrained(model, params):
 
 
 @pytest.mark.parametrize("loss", ["lead", "training"])
-@pytest.mark.parametrize("name", ["small", "cnn"])
+@pytest.mark.parametrize("name", ["small", "em", "cnn"])
 def test_the_gradient_of_the_image(name, loss, rng):
     model = tiny_models()[name]
     params, _, x, targets = tiny_problem(model, rng)
@@ -85,16 +88,29 @@ def test_the_probe_reads_a_linear_angle_and_not_noise(rng):
     assert views.readable(noise, angles, labels) < 0.05
 
 
-@pytest.mark.parametrize("seen", [False, True])
-def test_half_of_the_face_data_is_faces(seen):
-    train = picasso.training_set(64, seen=seen, seed=0)
+def test_half_of_the_face_data_is_faces():
+    train = picasso.faces_and_misses(64, seed=0)
     assert train.images.shape == (64, 28, 28, 1) and train.labels.sum() == 32
 
 
-def test_a_difference_inside_the_spread_is_not_claimed():
-    a, b, c = np.array([[0.90, 0.92], [0.91, 0.95], [0.93, 0.94]])
-    assert records.verdict({"a": a, "b": b}).endswith("no difference detected at this size")
-    assert records.verdict({"c": c, "a": a}).endswith("higher for c")
+def test_the_controls_are_a_blank_and_a_lone_mouth(rng):
+    blank, mouth, face = (face_images(kind, 20, rng) for kind in ("blank", "mouth", "face"))
+    assert not blank.any() and not mouth[:, :12].any()
+    assert mouth[:, 12:].any(axis=(1, 2)).all() and face[:, :12].any(axis=(1, 2)).all()
+
+
+def test_rejecting_everything_is_no_success_at_faces():
+    never = SimpleNamespace(predict=lambda x: np.tile([1, 0], (len(x), 1)))
+    found = picasso.measure(never, tests=4)
+    assert found["place"] == 0 and found["face or place"] == 0.5
+
+
+def test_the_linear_baseline_finds_the_pixel_that_tells(rng):
+    images = rng.random((400, 3, 3, 1), np.float32)
+    labels = rng.integers(2, size=400)
+    images[:, 1, 2, 0] = labels
+    fitted = Linear.fitted_to(Split(images[:300], labels[:300], (0, 1)))
+    assert (fitted.predict(images[300:]).argmax(axis=1) == labels[300:]).all()
 
 
 @pytest.mark.parametrize("name", records.EXPERIMENTS)

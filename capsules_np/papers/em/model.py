@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape
-from capsules_np.layers.conv import Conv2dCache, conv2d_forward, conv2d_weights_backward
+from capsules_np.layers.conv import (
+    Conv2dCache,
+    conv2d_forward,
+    conv2d_input_backward,
+    conv2d_weights_backward,
+)
 from capsules_np.layers.initial import he_init, normal
 from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
 from capsules_np.layers.sizes import check_sizes
@@ -85,8 +90,10 @@ class EMCapsNet:
         Ma, classes = class_capsules_forward(*Ma, *class_params, **last)
         return Ma, EMCapsNetCache(conv, relu, primary, caps1, caps2, classes)
 
-    def backward(self, upstream: tuple[Array, Array], cache: EMCapsNetCache) -> Params:
-        """(dM, da) -> the gradient of every parameter: the same lines, upwards."""
+    def backward(
+        self, upstream: tuple[Array, Array], cache: EMCapsNetCache, *, to_image: bool = False
+    ) -> Params:
+        """(dM, da) -> every gradient: the same lines, upwards. `to_image` adds the image's, "x"."""
         grads: Params = {}
         dM, da, *class_grads = class_capsules_backward(upstream, cache.classes)
         dM, da, *caps2_grads = conv_capsules_backward((dM, da), cache.caps2)
@@ -96,6 +103,9 @@ class EMCapsNet:
         )
         dh = relu_backward(dh, cache.relu)
         grads["conv.w"], grads["conv.b"] = conv2d_weights_backward(dh, cache.conv)
+        if to_image:
+            dx = conv2d_input_backward(dh, cache.conv.w, cache.conv.windows)
+            grads["x"] = self.input_gain * dx
 
         routed = {"caps1": caps1_grads, "caps2": caps2_grads, "class": class_grads}
         for layer, arrays in routed.items():

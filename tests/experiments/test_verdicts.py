@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+from capsules_np.experiments import claims
+from capsules_np.experiments.verdicts import FAILS, HOLDS, UNKNOWN, Gain, compared
+
+SCATTER = np.array([-0.002, -0.001, 0, 0.001, 0.002])
+
+
+def test_the_interval_is_scipys(rng):
+    first, second = rng.random((2, 6))
+    gain = Gain.between(first, second)
+    assert (gain.low, gain.high) == pytest.approx(ttest_rel(first, second).confidence_interval())
+
+
+def test_equal_models_seldom_bear_a_claim_out(rng):
+    verdicts = [Gain.between(*rng.standard_normal((2, 5))).verdict(0) for _ in range(2000)]
+    assert 0.015 < verdicts.count(HOLDS) / 2000 < 0.035
+
+
+@pytest.mark.parametrize(
+    ("gains", "expected"),
+    [
+        (0.1 + SCATTER, HOLDS),
+        (-0.1 + SCATTER, FAILS),
+        (0.01 + SCATTER, FAILS),  # real, but too small to count
+        (50 * SCATTER, UNKNOWN),
+        (0.1 + SCATTER[:3], UNKNOWN),
+    ],
+)
+def test_the_three_verdicts(gains, expected):
+    assert Gain.between(0.5 + gains, np.full(len(gains), 0.5)).verdict(0.05) == expected
+
+
+def test_a_comparison_gives_both_means_and_the_first_ones_gain():
+    scores = {"a": np.array([0.5, 0.7]), "b": np.array([0.6, 0.8])}
+    assert compared(scores) == "a 60.0%, b 70.0%, a gain of −10.0 (−10.0 to −10.0)"
+
+
+def test_one_seed_has_no_interval():
+    with pytest.raises(ValueError, match="two seeds"):
+        Gain.between([0.9], [0.8])
+
+
+@pytest.mark.parametrize(
+    ("longer", "control", "expected"), [(0.7, 0.7, HOLDS), (0.5, 0.7, UNKNOWN), (0.7, 0.5, UNKNOWN)]
+)
+def test_a_verdict_needs_both_lengths_and_its_control(longer, control, expected, monkeypatch):
+    means = {("small", 1): 0.7, ("small", 2): longer, ("control", 1): control}
+
+    def recorded(experiment, measure, model, steps):
+        return np.full(5, 0.5) if model == "cnn" else means[model, steps] + SCATTER
+
+    monkeypatch.setattr(claims, "recorded", recorded)
+    claim = replace(claims.FACES[0], steps=1, control=("control", "cnn", "any"))
+    assert claim.verdict() == expected
