@@ -54,7 +54,7 @@ def from_source(source: Path) -> nbformat.NotebookNode:
             cell.metadata["jupyter"] = {"source_hidden": True}
     patterns = {
         r'load_bundled\("(\w+)"': "{}.npz",
-        r'recorded\(\s*"(\w+)"': "experiment_{}.json",
+        r'(?:recorded|validation_curves)\(\s*"(\w+)"': "experiment_{}.json",
         r'"(\w+)\.json"': "{}.json",
     }
     files = sorted(

@@ -6,7 +6,6 @@ from typing import Any
 
 from capsules_np._arrays import Array
 from capsules_np.experiments import few_examples, picasso
-from capsules_np.experiments.faces import FAULTS
 from capsules_np.experiments.records import recorded
 from capsules_np.experiments.verdicts import HOLDS, UNKNOWN, Gain
 
@@ -21,20 +20,19 @@ class Claim:
     rival: str = "cnn"
     steps: int  # the shorter of the two lengths of run
     matters: float  # the least gain that would count
-    control: tuple[str, str, str]  # a model that must beat a second one, and on which measure
+    control: tuple[str, str]  # a model that must beat a second one
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def scores(self, model: str, steps: int, measure: str = "") -> Array:
+    def scores(self, model: str, steps: int) -> Array:
         """One for each seed."""
         chosen = {"model": model, "steps": steps} | self.settings
-        return recorded(self.experiment, measure or self.measure, **chosen)
+        return recorded(self.experiment, self.measure, **chosen)
 
     def gain(self, steps: int) -> Gain:
         return Gain.between(self.scores(self.capsules, steps), self.scores(self.rival, steps))
 
     def control_gain(self) -> Gain:
-        better, worse, measure = self.control
-        return Gain.between(*(self.scores(m, self.steps, measure) for m in (better, worse)))
+        return Gain.between(*(self.scores(model, self.steps) for model in self.control))
 
     def verdict(self) -> str:
         """It must stand at twice the steps, in an experiment that detects its positive control."""
@@ -52,22 +50,21 @@ class Claim:
         return "\n".join(lines)
 
 
-_faces = partial(
-    Claim,
-    experiment="picasso",
-    steps=picasso.STEPS,
-    matters=0.05,
-    control=("cnn", "lax cnn", "face or place"),
-)
+_faces = partial(Claim, experiment="picasso", steps=picasso.STEPS, matters=0.05)
 _few = partial(
     Claim,
     experiment="few_examples",
     steps=few_examples.STEPS,
     matters=0.01,
-    control=("better-fed cnn", "cnn", "accuracy"),
+    control=("better-fed cnn", "cnn"),
 )
 
-FACES = [_faces(capsules="small", measure=f"face or {fault}") for fault in FAULTS]
+FACES = [
+    # The plain CNN cannot be bettered on place, so that control is a worse one.
+    _faces(capsules="small", measure="face or place", control=("cnn", "lax cnn")),
+    _faces(capsules="small", measure="face or size", control=("warned cnn", "cnn")),
+    _faces(capsules="small", measure="face or angle", control=("warned cnn", "cnn")),
+]
 FEW_EXAMPLES = [
     _few(capsules="small", measure="accuracy", settings={"per_class": size})
     for size in few_examples.SIZES

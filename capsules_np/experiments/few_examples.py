@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from capsules_np.datasets.dataset import Split
-from capsules_np.experiments.full_runs import SEEDS as SEEDS
 from capsules_np.experiments.full_runs import best_rate, learn, runs_of
 from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits
 
 SIZES, STEPS = (10, 100), 300
+SEEDS = tuple(range(5, 20))  # many, as the gain is small, and none that chose the rates
 RUNS = [
     run | {"per_class": size}
     for size in SIZES
@@ -25,7 +25,9 @@ def subset(train: Split, per_class: int, seed: int) -> Split:
     )
 
 
-def run(*, model: str, per_class: int, steps: int, seed: int, tests: int = 5000) -> dict[str, Any]:
+def run(
+    *, model: str, per_class: int, steps: int, seed: int, tests: int = 10_000
+) -> dict[str, Any]:
     rate = best_rate(model, f"{per_class} a class")
     if model == "better-fed cnn":  # the positive control
         per_class *= 2

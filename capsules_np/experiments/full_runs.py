@@ -24,11 +24,12 @@ def runs_of(rivals: tuple[str, ...], controls: tuple[str, ...], steps: int) -> l
 
 
 def best_rate(rival: str, data: str) -> float:
-    """The best that the `rates` experiment found on that `data`. Ties go higher."""
+    """The best that the `rates` experiment found on that `data`. Ties go lower."""
     if rival == "linear":  # which is solved for, and takes no steps
         return 0
     name = rival.split()[-1]
-    return max(RATES[::-1], key=lambda rate: recorded("rates", data, model=name, rate=rate).mean())
+    scores = {rate: recorded("rates", data, model=name, rate=rate).mean() for rate in RATES}
+    return max(RATES, key=lambda rate: round(scores[rate], 4))  # the records have four decimals
 
 
 def learn(rival: str, train: Split, held: Split, *, steps: int, seed: int, rate: float) -> Learned:

@@ -5,34 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np._arrays import Array
+from capsules_np._arrays import Array, pieces
 from capsules_np.datasets.dataset import Split
+from capsules_np.experiments.baseline import Linear
 from capsules_np.experiments.faces import FAULTS, KINDS, MISSES, face_images
 from capsules_np.experiments.full_runs import SEEDS as SEEDS
 from capsules_np.experiments.full_runs import best_rate, learn, runs_of
 from capsules_np.experiments.rivals import RIVALS
 
 STEPS = 1000
-RUNS = runs_of(RIVALS, ("lax cnn", "linear"), STEPS)
+RUNS = runs_of(RIVALS, ("lax cnn", "warned cnn", "linear"), STEPS)
 
 
 @lru_cache(maxsize=8)
-def faces_and_misses(n: int, seed: int, *, lax: bool = False) -> Split:
-    """Half are faces, class 1, and the rest are near misses. None is scrambled.
+def faces_and_misses(n: int, seed: int, *, lax: bool = False, warned: bool = False) -> Split:
+    """Half are faces, class 1, and the rest are near misses. None is scrambled, but for a control.
 
-    But if `lax`, half of the faces are: that teaches a model to ignore which part is where.
+    If `lax`, half of the faces are: that teaches a model to ignore which part is where.
+    If `warned`, the wrong sizes and angles are among the misses.
     """
     rng = np.random.default_rng([1, seed])
-    kinds = [*MISSES, *["face", "place" if lax else "face"] * 2]
+    misses = (*MISSES, "size", "angle") if warned else MISSES
+    kinds = [*misses, *["face", "place" if lax else "face"] * (len(misses) // 2)]
     x = [face_images(kind, n // len(kinds), rng) for kind in kinds]
-    labels = np.repeat([kind not in MISSES for kind in kinds], n // len(kinds))
+    labels = np.repeat([kind not in misses for kind in kinds], n // len(kinds))
     return Split(np.concatenate(x), labels.astype(int), (0, 1))
 
 
 def data_for(rival: str, seed: int, examples: int = 12_800) -> tuple[Split, Split]:
     """Its training images, and validation images of the same sort."""
-    lax = rival == "lax cnn"
-    return faces_and_misses(examples, seed, lax=lax), faces_and_misses(800, 1000, lax=lax)
+    taught = {"lax": rival == "lax cnn", "warned": rival == "warned cnn"}
+    return faces_and_misses(examples, seed, **taught), faces_and_misses(800, 1000, **taught)
 
 
 @lru_cache(maxsize=1)
@@ -53,7 +56,27 @@ def measure(trained: Any, tests: int = 500) -> dict[str, float]:
     return called | {f"face or {k}": (called["face"] + 1 - called[k]) / 2 for k in FAULTS}
 
 
+def lead(trained: Any, x: Array) -> Array:
+    """By how much "face" leads. For the CNN, in logits: its probabilities round to 1."""
+    if isinstance(trained, Linear):
+        y = trained.predict(x)
+    else:
+        forward = trained.model.forward
+        y = np.concatenate([forward(trained.params, x[rows])[0] for rows in pieces(len(x), 64)])
+        y = np.linalg.norm(y, axis=2) if y.ndim == 3 else y
+    return y[:, 1] - y[:, 0]
+
+
+def outranked(trained: Any, tests: int = 500) -> dict[str, float]:
+    """How often a true face leads by more than a wrong one. This needs no threshold."""
+    face, *wrong = (lead(trained, held_out(tests)[kind]) for kind in ("face", *FAULTS))
+    return {
+        f"face outranks {kind}": float(np.mean(face[:, None] > leads))
+        for kind, leads in zip(FAULTS, wrong, strict=True)
+    }
+
+
 def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
     rate = best_rate(model, "faces")
     trained, curve = learn(model, *data_for(model, seed), steps=steps, seed=seed, rate=rate)
-    return {**measure(trained), "validation": curve}
+    return {**measure(trained), **outranked(trained), "validation": curve}

@@ -39,6 +39,7 @@ cnn_network(bundled["cnn"].model)
 r"""
 That is the rival, with its shapes for one image. For a fair race, it has about as many parameters as `small` without its decoder. Both get the
 same batches, shifts and number of steps. For the full runs, both get the same search for a learning rate: four rates, three seeds of 400 steps each, on the experiment's own training images, judged on validation data.
+On faces the scores are so near 100% that the search barely tells the CNN's rates apart. A tie goes to the lower rate.
 """
 
 # %%
@@ -59,14 +60,14 @@ for data in rates.DATA:
 r"""
 ## The rule for a verdict
 
-A *seed* fixes a run's random choices. We train both models with each of five seeds, and take the **gain** $g$ for each: the capsules' score less the rival's.
+A *seed* fixes a run's random choices. We train both models with each of five seeds or more, and take the **gain** $g$ for each: the capsules' score less the rival's.
 Five gains have a mean $\bar g$ and a standard deviation $s$. Student's **95% interval** for the mean gain over all possible seeds is
 
 $$
 \bar g \pm 2.78 \, \frac{s}{\sqrt 5}.
 $$
 
-The factor is larger than the familiar 2, because $s$ is itself only a guess from five numbers. Before the runs we also fix the least gain that would **matter**.
+The factor is larger than the familiar 2, because $s$ is itself only a guess from five numbers; it shrinks with more seeds. We also choose the least gain that would **matter**.
 
 | if the interval | then the claim |
 | --- | --- |
@@ -74,7 +75,8 @@ The factor is larger than the familiar 2, because $s$ is itself only a guess fro
 | reaches that gain, and lies wholly above 0 | **holds** |
 | takes in both 0 and that gain | **cannot tell** |
 
-So "we saw no difference" is not enough to reject a claim. The interval must be narrow enough to rule a real gain out. Here are three made-up cases, in which 3 points would matter.
+So "we saw no difference" is not enough to reject a claim. The interval must be narrow enough to rule a real gain out. And "holds" says that there is a gain, which may yet be smaller than the one that matters.
+Here are three made-up cases, in which 3 points would matter.
 """
 
 # %%
@@ -157,7 +159,8 @@ they have cancelled. (The legend has each capsule's length in all 16 dimensions,
 
 ### The recorded runs
 
-The positive control is `cnn` against `lax cnn`, which was taught that scrambled faces are faces.
+For size and angle, the positive control is `warned cnn`, which had those faults among its near misses, against `cnn`. On place, `cnn` cannot be bettered, so there
+it is `cnn` against `lax cnn`, which was taught that scrambled faces are faces.
 
 First, did they finish learning? A line is the mean of five seeds, and its band is their range.
 """
@@ -186,10 +189,38 @@ right = {
     for name in RIVALS
 }
 dots(right, "true and wrong faces told apart (%)", title="Recorded: the longer runs, a dot a seed")
-print(*claims.FACES, f"The control gains {claims.FACES[0].control_gain()}", sep="\n")
+for claim in claims.FACES:
+    print(f"{claim}\n  The control gains {claim.control_gain()}")
+
+# %% [markdown]
+r"""
+Before we believe the win on size, we try twice to explain it away. Perhaps the CNN notices as much, and only draws its line in a more forgiving place. So we also ask how often
+a true face **outranks** a wrong one, which needs no line. Or perhaps the task is trivial, since a part of the wrong size has the wrong amount of ink. `linear` cannot reject
+both too much and too little, so we try a rule that can.
+"""
+
+# %%
+outranks = {
+    kind: {
+        name: recorded("picasso", f"face outranks {kind}", model=name, steps=2 * picasso.STEPS)
+        for name in RIVALS
+    }
+    for kind in FAULTS
+}
+for kind, shares in outranks.items():
+    print(f"A true face outranks one with the wrong {kind}: {compared(shares)}")
+
+ink = {kind: picasso.held_out(500)[kind].sum(axis=(1, 2, 3)) for kind in ("face", "size")}
+least, most = np.percentile(train.images[train.labels == 1].sum(axis=(1, 2, 3)), [2.5, 97.5])
+usual = {kind: np.mean((least < amount) & (amount < most)) for kind, amount in ink.items()}
+by_ink = (usual["face"] + 1 - usual["size"]) / 2
+print(f"Asking only for a usual amount of ink scores {by_ink:.1%} on size")
 
 # %% tags=["confirm"]
 assert [claim.verdict() for claim in claims.FACES] == [FAILS, HOLDS, FAILS]
+assert Gain.between(*outranks["size"].values()).low > 0
+assert round(100 * outranks["size"]["cnn"].mean()) == 94 and outranks["angle"]["cnn"].mean() > 0.99
+assert right["cnn"]["size"].mean() < 100 * by_ink < right["small"]["size"].mean()
 for name in RIVALS:
     assert all(recorded("picasso", kind, model=name).max() == 0 for kind in CONTROLS)
 
@@ -197,9 +228,10 @@ for name in RIVALS:
 r"""
 Both models pass the controls: neither ever calls a blank or a lone mouth a face. Then the claim comes apart in three.
 
-- **Place: does not hold.** The capsules reject scrambled faces, but so does the CNN, which leaves them nothing to gain. Once it has had to learn where a part belongs, pooling does not make it forget.
-- **Size: holds.** The capsules reject about three in four faces whose parts are the wrong size. The CNN rejects little more than one in three.
-- **Angle: does not hold.** In the longer runs both miss about a third of them, and in the shorter ones the CNN is ahead.
+- **Place: does not hold.** The capsules reject scrambled faces, but so does the CNN, which leaves them nothing to gain.
+- **Size: holds.** The capsules reject about three in four faces whose parts are the wrong size. The CNN rejects about one in three, which is no better than weighing the ink. But it is not blind to size: it ranks the
+  true face higher 94 times in 100, so a stricter line would close much of the gap. The capsules do so nearly always.
+- **Angle: does not hold.** In the longer runs both miss about a third of them, and in the shorter ones the CNN is ahead. Both nearly always rank them below a true face.
 
 The win on size is a win for `small` as a whole. It also has larger kernels, another loss and a decoder, so we have not shown that routing, or agreement, is the cause.
 

@@ -126,7 +126,7 @@ r"""
 **Verdict: cannot tell.** The claim is about matrix capsules, and we have attacked one such model, on 100 digits. The runs of `small` are short, and have no positive control.
 
 They do show how much the choice of attack matters. At $\epsilon = 50/255$, `small` keeps more of its accuracy after one step, above all if we attack
-its training loss. But half of that gain is the vanishing gradient, and goes when we attack the lead. The iterated attack takes both
+its training loss. But half of that gain goes when we attack the lead. The iterated attack takes both
 models to nearly nothing. And against an attack made for the other model, it is `small` that does worse.
 
 > **Aside: if you read other tutorials.** A high accuracy under attack is sometimes quoted from one FGSM step on the training loss. That is the most flattering
@@ -206,7 +206,7 @@ So they may show only that routing speeds early learning, and they leave no time
 
 - An attack is a gradient for the image. Check it with several attacks, or a weak gradient will pass for robustness.
 - Our runs are too short to tell whether capsules resist attacks. Neither `small` nor `cnn` survives a large iterated one.
-- Routing iterations sped up early learning a little. We cannot tell whether they, or reconstruction, help in the end.
+- In short runs, more routing iterations scored a little higher. We cannot tell whether they, or reconstruction, help in the end.
 """
 
 # %% [markdown]

@@ -322,7 +322,7 @@ Read the table from the top.
 - **For naming one digit, agreement adds nothing to pooling.** Pooled logits do as well, and with wide patches a little better. Both beat parts that work alone, by a few points when a patch sees most of the digit, and by about twenty when it is small.
 - **With two digits, what counts is staying local.** Pooling over the whole image mixes the two digits' evidence, and fails. Routing keeps them apart, and its later rounds help more as the parts get smaller. But pooling nearby does just as well, with no votes at all.
 
-So for *naming* digits that stand apart, agreement is as good as a fair rival, and no better. What it adds is the rest of the answer: where each digit is, how it is turned, which parts are its own, and that the right parts in the wrong frames are no digit. The controls without votes
+So for *naming* digits that stand apart, these short runs show no gain for agreement over a fair rival. With three seeds, they do not rule a small one out. What agreement adds is the rest of the answer: where each digit is, how it is turned, which parts are its own, and that the right parts in the wrong frames are no digit. The controls without votes
 have no pose to give.
 
 ## Where it fails

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import mannwhitneyu
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.checks import numerical_gradient, relative_error
@@ -88,9 +89,17 @@ def test_the_probe_reads_a_linear_angle_and_not_noise(rng):
     assert views.readable(noise, angles, labels) < 0.05
 
 
-def test_half_of_the_face_data_is_faces():
-    train = picasso.faces_and_misses(64, seed=0)
-    assert train.images.shape == (64, 28, 28, 1) and train.labels.sum() == 32
+@pytest.mark.parametrize("rival", ["small", "lax cnn", "warned cnn"])
+def test_half_of_the_face_data_is_faces(rival):
+    train, _ = picasso.data_for(rival, seed=0, examples=48)
+    assert train.images.shape == (48, 28, 28, 1) and train.labels.sum() == 24
+
+
+def test_outranking_is_the_area_under_the_roc_curve_whatever_the_threshold():
+    by_ink = np.c_[np.zeros(785), np.r_[np.ones(784), -1000]]  # which rejects everything
+    ink = {kind: x.sum(axis=(1, 2, 3), dtype=float) for kind, x in picasso.held_out(20).items()}
+    area = mannwhitneyu(ink["face"], ink["size"]).statistic / 20**2
+    assert picasso.outranked(Linear(by_ink), 20)["face outranks size"] == pytest.approx(area)
 
 
 def test_the_controls_are_a_blank_and_a_lone_mouth(rng):

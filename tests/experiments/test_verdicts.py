@@ -55,5 +55,5 @@ def test_a_verdict_needs_both_lengths_and_its_control(longer, control, expected,
         return np.full(5, 0.5) if model == "cnn" else means[model, steps] + SCATTER
 
     monkeypatch.setattr(claims, "recorded", recorded)
-    claim = replace(claims.FACES[0], steps=1, control=("control", "cnn", "any"))
+    claim = replace(claims.FACES[0], steps=1, control=("control", "cnn"))
     assert claim.verdict() == expected
