@@ -40,7 +40,8 @@ for name in RIVALS:
 
 # %% [markdown]
 r"""
-The recorded runs have ten examples of each class, or a hundred. Each seed draws its own, so the intervals include the luck of that draw. First, did they finish learning?
+The recorded runs have ten examples of each class, or a hundred. Each seed draws its own, so the intervals include the luck of that draw.
+The gain is small, so there are 15 seeds, and none of them was used to choose a learning rate. First, did they finish learning?
 """
 
 # %%
@@ -50,7 +51,7 @@ for size in few_examples.SIZES:
 
 # %% [markdown]
 r"""
-The score is the accuracy on 5,000 test digits, and a gain of 1 point would matter. The positive control is `better-fed cnn`, which is given twice the examples: that is
+The score is the accuracy on the 10,000 test digits, and a gain of 1 point would matter. The positive control is `better-fed cnn`, which is given twice the examples: that is
 what needing half the data would look like. The dumb baseline is `linear`. The picture shows the shorter runs.
 """
 
@@ -72,14 +73,14 @@ for claim in claims.FEW_EXAMPLES:
 ten, hundred = claims.FEW_EXAMPLES
 assert (ten.verdict(), hundred.verdict()) == (HOLDS, UNKNOWN)
 assert 0 < ten.gain(ten.steps).mean < ten.control_gain().mean
-assert hundred.gain(hundred.steps).high < 0.01 and hundred.control_gain().verdict(0.01) != HOLDS
+assert hundred.gain(2 * hundred.steps).low > 0 and hundred.control_gain().high < 0.01
 
 # %% [markdown]
 r"""
-- **Ten a class: holds.** The capsules are about 2 points ahead, at both lengths of run. That is half of what the CNN gains from twice the examples.
-- **A hundred a class: cannot tell.** The intervals rule out a gain of 1 point. But this experiment does not clearly detect even a doubling of the data, so it could not have shown that capsules need less.
+- **Ten a class: holds.** The capsules are about 1.5 points ahead, at both lengths of run. That is under half of what the CNN gains from twice the examples.
+- **A hundred a class: cannot tell.** The capsules are ahead by 0.1 or 0.2 points, far short of the 1 that would matter. But here even a doubling of the data gains less than 1 point, so the control fails, and our rule gives no verdict.
 
-The win is a modest one, and its size is uncertain: in [lesson 19](19_faces_and_views.ipynb)'s search for a learning rate, on validation digits, the two models' best scores were under a point apart.
+The win is a modest one, and it needs the training to finish: after 30 steps the CNN is still ahead.
 It is also a win for `small` as a whole, which has larger kernels, another loss, and a decoder that gives it 784 more things to learn from each example.
 We tuned only the learning rates. Stronger augmentation might help both models by more than the gap between them.
 
