@@ -22,17 +22,16 @@ def lead_forward(scores: Array, targets: Array) -> tuple[Array, Array]:
     return (dscores * scores).sum(), dscores
 
 
-def _with_gradient(forward: Any, backward: Any, **settings: float) -> Any:
-    def both(scores: Array, targets: Array) -> tuple[Array, Array]:
-        L, cache = forward(scores, targets, **settings)
-        return L, backward(1, cache)
-
-    return both
-
-
-_margin = _with_gradient(ops.margin_loss_forward, ops.margin_loss_backward)
-_spread = _with_gradient(ops.spread_loss_forward, ops.spread_loss_backward, margin=LAST_MARGIN)
-_cross_entropy = _with_gradient(ops.cross_entropy_loss_forward, ops.cross_entropy_loss_backward)
+def _training_loss(model: Any, scores: Array, targets: Array) -> tuple[Array, Array]:
+    """The loss that the model classifies by, and its gradient."""
+    if isinstance(model, EMCapsNet):
+        L, spread = ops.spread_loss_forward(scores, targets, margin=LAST_MARGIN)
+        return L, ops.spread_loss_backward(1, spread)
+    if isinstance(model, CNN):
+        L, entropy = ops.cross_entropy_loss_forward(scores, targets)
+        return L, ops.cross_entropy_loss_backward(1, entropy)
+    L, margin = ops.margin_loss_forward(scores, targets)
+    return L, ops.margin_loss_backward(1, margin)
 
 
 def loss_and_gradient(
@@ -40,20 +39,17 @@ def loss_and_gradient(
 ) -> tuple[float, Array]:
     """L and ∂L/∂x, for the "lead" or for the "training" loss that the model classifies by."""
     model: Any = trained.model
+    loss_of = lead_forward if loss == "lead" else partial(_training_loss, model)
     y, network = model.forward(trained.params, x)
     if isinstance(model, EMCapsNet):
         poses, activations = y
-        L, da = (
-            lead_forward(activations, targets) if loss == "lead" else _spread(activations, targets)
-        )
+        L, da = loss_of(activations, targets)
         dy: Any = np.zeros_like(poses), da
     elif isinstance(model, CNN):
-        L, dy = lead_forward(y, targets) if loss == "lead" else _cross_entropy(y, targets)
+        L, dy = loss_of(y, targets)
     else:
         lengths, length = ops.length_forward(y)
-        L, dlengths = (
-            lead_forward(lengths, targets) if loss == "lead" else _margin(lengths, targets)
-        )
+        L, dlengths = loss_of(lengths, targets)
         dy = ops.length_backward(dlengths, length)
     return float(L), model.backward(dy, network, to_image=True)["x"]
 

@@ -16,7 +16,7 @@ class Claim:
 
     experiment: str
     measure: str
-    capsules: str
+    capsules: str = "small"
     rival: str = "cnn"
     steps: int  # the shorter of the two lengths of run
     matters: float  # the least gain that would count
@@ -61,11 +61,10 @@ _few = partial(
 
 FACES = [
     # The plain CNN cannot be bettered on place, so that control is a worse one.
-    _faces(capsules="small", measure="face or place", control=("cnn", "lax cnn")),
-    _faces(capsules="small", measure="face or size", control=("warned cnn", "cnn")),
-    _faces(capsules="small", measure="face or angle", control=("warned cnn", "cnn")),
+    _faces(measure="face or place", control=("cnn", "lax cnn")),
+    _faces(measure="face or size", control=("warned cnn", "cnn")),
+    _faces(measure="face or angle", control=("warned cnn", "cnn")),
 ]
 FEW_EXAMPLES = [
-    _few(capsules="small", measure="accuracy", settings={"per_class": size})
-    for size in few_examples.SIZES
+    _few(measure="accuracy", settings={"per_class": size}) for size in few_examples.SIZES
 ]

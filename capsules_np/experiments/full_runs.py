@@ -10,7 +10,6 @@ from capsules_np.experiments.baseline import Linear
 from capsules_np.experiments.records import recorded
 from capsules_np.experiments.rivals import accuracy_of, short_run
 
-SEEDS = (0, 1, 2, 3, 4)
 RATES = (2e-3, 4e-3, 8e-3, 1.6e-2)  # what `rates` tries
 CHECKS = 10  # points on a validation curve
 

@@ -9,11 +9,11 @@ from capsules_np._arrays import Array, pieces
 from capsules_np.datasets.dataset import Split
 from capsules_np.experiments.baseline import Linear
 from capsules_np.experiments.faces import FAULTS, KINDS, MISSES, face_images
-from capsules_np.experiments.full_runs import SEEDS as SEEDS
 from capsules_np.experiments.full_runs import best_rate, learn, runs_of
 from capsules_np.experiments.rivals import RIVALS
 
 STEPS = 1000
+SEEDS = (0, 1, 2, 3, 4)
 RUNS = runs_of(RIVALS, ("lax cnn", "warned cnn", "linear"), STEPS)
 
 

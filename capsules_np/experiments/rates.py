@@ -1,8 +1,8 @@
 """The same search for each rival's learning rate, judged on validation data."""
 
 from capsules_np.experiments import few_examples, picasso
-from capsules_np.experiments.full_runs import RATES, learn
-from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits
+from capsules_np.experiments.full_runs import RATES
+from capsules_np.experiments.rivals import RIVALS, accuracy_of, digits, short_run
 
 SEEDS = (0, 1, 2)
 FEW = {f"{size} a class": size for size in few_examples.SIZES}
@@ -20,5 +20,5 @@ def run(*, model: str, data: str, rate: float, steps: int, seed: int) -> dict[st
         train, held = few_examples.subset(digits()[0], FEW[data], seed), digits()[1]
     else:
         train, held = picasso.data_for(model, seed)
-    trained, _ = learn(model, train, held.take(slice(1)), steps=steps, seed=seed, rate=rate)
+    trained = short_run(model, train, steps=steps, seed=seed, rate=rate).finish()
     return {data: accuracy_of(trained, held.pixels(), held.labels)}

@@ -107,6 +107,12 @@ def image_rows(rows: Mapping[str, Array], *, columns: Sequence[object] = ()) -> 
         ax.set_title(str(title), fontsize=9)
 
 
+def shade_range(ax: Axes, x: ArrayLike, values: Array, colour: str) -> None:
+    """From the lowest seed to the highest, of `values` (seeds, x)."""
+    low, high = np.min(values, axis=0), np.max(values, axis=0)
+    ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+
+
 def bands(
     x: ArrayLike,
     runs: Mapping[str, Array],
@@ -119,9 +125,7 @@ def bands(
     """Named runs, each (seeds, x): a line through their mean, and their range shaded."""
     ax = ax or panels(1, width=5.8)
     for values, colour in zip(runs.values(), cycle(COLOURS)):
-        ax.fill_between(
-            x, np.min(values, axis=0), np.max(values, axis=0), color=colour, alpha=0.2, linewidth=0
-        )
+        shade_range(ax, x, values, colour)
     means = {name: np.mean(values, axis=0) for name, values in runs.items()}
     curves(x, means, xlabel, ylabel, ax=ax, **options)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from capsules_np.experiments.records import recorded
-from capsules_np.plots.charts import panels
+from capsules_np.plots.charts import panels, shade_range
 from capsules_np.plots.style import COLOURS, tidy
 
 
@@ -20,7 +20,7 @@ def validation_curves(
             right = recorded(experiment, "validation", model=model, steps=length, **settings)
             wrong = 100 * (1 - right)
             at = np.linspace(0, length, wrong.shape[1] + 1)[1:]
-            ax.fill_between(at, wrong.min(0), wrong.max(0), color=colour, alpha=0.2, linewidth=0)
+            shade_range(ax, at, wrong, colour)
             ax.plot(at, wrong.mean(0), style, color=colour, label=f"{length:,} steps")
             ends.append(f"{wrong[:, -1].mean():.1f}%")
         ylabel = "validation error (%)" if ax is axes[0] else ""
