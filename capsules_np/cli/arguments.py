@@ -142,7 +142,7 @@ def _train_flags(parser: Parser) -> None:
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="turn them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this share")
-    add("--iterations", type=count, metavar="N", help="routing iterations")
+    add("--iterations", type=count, metavar="N", help="routing iterations, or glom's steps")
     add("--reconstruction-weight", type=weight, metavar="X", help="(default: 0.0005)")
     add(
         "--widths",

@@ -32,7 +32,9 @@ def run(args: Namespace) -> int:
 
     trained, which = chosen_weights(args.checkpoint, "small")
     if trained.entry.task.targets:
-        raise InputError(f"the {trained.name} model does not classify images; choose one that does")
+        raise InputError(
+            f"the {trained.name} model does not classify images; choose one such as small"
+        )
     with _listening_on(args.port) as listener:
         note(which)
         app, port = app_for(Playground(digit_room(trained))), listener.getsockname()[1]

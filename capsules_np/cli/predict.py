@@ -19,7 +19,9 @@ from capsules_np.training.reading import MOST_ROWS, Reading, read_with
 def run(args: Namespace) -> int:
     trained, which = chosen_weights(args.checkpoint, args.model)
     if trained.entry.task.targets:
-        raise InputError(f"the {trained.name} model does not classify images; choose one that does")
+        raise InputError(
+            f"the {trained.name} model does not classify images; choose one such as small"
+        )
     if args.plot:
         check_plot_path(args.plot, args.images)
     note(which)

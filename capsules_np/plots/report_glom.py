@@ -50,6 +50,7 @@ def glom_report(page: SubFigure, run: Checkpoint, test: Split, embeddings: Array
     loss, error = top.subplots(1, 2)
     draw_losses(loss, run)
     draw_errors(error, run)
+    bottom.suptitle("Arrows: each cell's embedding of its object. Colours: the true worms.")
     levels = np.array(run.model.forward(run.params, test.pixels(slice(3)))[1].levels)
     for n, axes in enumerate(bottom.subplots(3, 6)):
         draw_islands(axes, test.images[n], test.labels[n], levels[:, 1, n])

@@ -78,9 +78,10 @@ class Checkpoint:
         return {"transpose": False, "row_shape": shape} | size
 
     def predict(self, x: ArrayLike) -> Array:
-        """Scores (n, classes), for images in the form that `fit` was given.
+        """A classifier's scores (n, classes), for images in the form that `fit` was given.
 
         Any other checkpoint takes floats in [0, 1], or whole numbers as its data stored them.
+        docs/library.md says what the models that do not classify take and give.
         """
         if self.entry.task.generate:  # scenes, and no pixels
             return self.model.predict(self.params, self.state, np.asarray(x))

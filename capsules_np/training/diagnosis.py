@@ -119,4 +119,7 @@ def _cause(trained: Checkpoint, p: Array, stuck: bool, spell: Spell) -> str:
             f"that were scored: add more, and {check}."
         )
     lower = spell("learning_rate", f"{rate / 4:g}")
+    if entry.task.targets:  # it reads no labels
+        longer = spell("epochs", 5 * settings.epochs)
+        return f"It may need more images, or more steps: try {longer}, and {lower}."
     return f"The learning rate may be too high for this data: try {lower}, and {check}."

@@ -115,6 +115,11 @@ def test_a_rate_that_is_too_high_is_blamed_and_the_advice_works(cli, toy):
     assert "100.00%" in out and "did not learn" not in err
 
 
+def test_a_model_that_reads_no_labels_is_not_told_to_check_them(cli, toy):
+    _, _, err = cli("train", "--model", "transforming", "--data", toy, "--epochs", 12)
+    assert "did not learn" in err and "try --epochs 60" in err and "labels" not in err
+
+
 def test_fit_says_so_too(toy_arrays, capsys):
     fit("small", toy_arrays["x_train"], toy_arrays["y_train"], epochs=1, learning_rate=5)
     assert "try learning_rate=0.002" in capsys.readouterr().err

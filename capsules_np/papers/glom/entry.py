@@ -11,9 +11,13 @@ from capsules_np.papers.glom.worms import WORMS, together, worm_dataset
 from capsules_np.papers.settings import Settings
 
 
-def island_accuracy(embeddings: Array, worm: Array) -> float:
+def islands(embeddings: Array) -> Array:
     """Split each scene's cells into as many groups as it has worms, by their embeddings."""
-    return matched_accuracy(k_means(embeddings, WORMS, np.random.default_rng(0)), worm)
+    return k_means(embeddings, WORMS, np.random.default_rng(0))
+
+
+def island_accuracy(embeddings: Array, worm: Array) -> float:
+    return matched_accuracy(islands(embeddings), worm)
 
 
 def _on_places(test: Split) -> float:

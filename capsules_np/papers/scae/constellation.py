@@ -118,6 +118,7 @@ class ConstellationAutoencoder:
 
         The encoder looks at each scene from several angles, and the cheapest matching is kept.
         """
+        check_shape("x", x, ("n", sum(self.corners), 3))
         found = []
         for angle in np.linspace(0, 2 * np.pi, self.looks, endpoint=False):
             cos, sin = np.cos(angle), np.sin(angle)
