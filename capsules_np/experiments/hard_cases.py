@@ -10,13 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from capsules_np._arrays import Array
 from capsules_np.datasets.dataset import Split
 from capsules_np.layers.windows import shifted
-from capsules_np.papers.clustering import matched_accuracy
+from capsules_np.papers.clustering import (
+    matched_accuracy,
+    named_clusters,
+)
 from capsules_np.papers.entry import accuracy
-from capsules_np.papers.glom.entry import island_accuracy
+from capsules_np.papers.glom.entry import islands
+from capsules_np.papers.scae.entry import RESTARTS
+from capsules_np.papers.scae.part_autoencoder import part_encoder_forward
 from capsules_np.papers.transforming.model import IN_USE, UNIT, active, r_squared
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
 KINDS = {3: "a triangle", 4: "a square", 7: "one of each", 8: "two squares", 11: "all three"}
+TANGLED = 7  # contacts between worms: about a tenth of the scenes have as many
 WINDOW, LOCAL = 11, 0.8  # a patch is local if a square of this side holds this share of it
 
 
@@ -40,21 +46,79 @@ def constellation(trained: Checkpoint, test: Split) -> dict[str, float]:
     return by_kind_of_scene(trained.predict(test.images), test.labels)
 
 
-def all_touching(scenes: Split) -> Array:
-    """The scenes in which every worm lies beside another."""
-    places, worm = scenes.images[:, :, :2], scenes.labels
-    beside = np.abs(places[:, :, None] - places[:, None]).sum(axis=3) <= 0.5
-    touches = (beside & (worm[:, :, None] != worm[:, None])).any(axis=2)
-    return np.all([(touches & (worm == k)).any(axis=1) for k in np.unique(worm)], axis=0)
+def scae(trained: Checkpoint, test: Split) -> dict[str, float]:
+    model: Any = trained.model
+    x, labels, rng = test.pixels(), test.labels, np.random.default_rng(0)
+    (M, d), _ = part_encoder_forward(trained.params, x[..., 0])
+    a, poses = model.upper.presences(trained.params, M, d), M.reshape(len(x), -1)
+    untrained = model.upper.presences(model.init(rng)[0], M, d)
+    features = {
+        "parts' poses": poses,
+        "parts' presences": d,
+        "parts' presences, roots": np.sqrt(d),
+        "parts' poses and presences": np.c_[poses, d],
+        "untrained objects' presences, roots": np.sqrt(untrained),
+        "objects' presences": a,
+        "objects' presences, roots": np.sqrt(a),
+        "moved by up to 2": trained.predict(shifted(x, rng.integers(-2, 3, (len(x), 2)))),
+    }
+    right = {
+        name: named_clusters(values, labels, restarts=RESTARTS) == labels
+        for name, values in features.items()
+    }
+    R = model.upper.loss_forward(trained.params, M, d)[1].mixture.R
+    on, explained = (a > 0.5).mean(axis=0), np.einsum("nkm,nm->k", R, d) / d.sum()
+    return {name: float(some.mean()) for name, some in right.items()} | {
+        **{
+            f"digit {k}": float(right["objects' presences, roots"][labels == k].mean())
+            for k in range(10)
+        },
+        "least share of digits with an object on": float(on.min()),
+        "most share of digits with an object on": float(on.max()),
+        "least share of parts that an object explains": float(explained.min()),
+        "least mean presence of a part": float(d.mean(axis=0).min()),
+    }
+
+
+def _beside(scenes: Array) -> Array:
+    """Which cells share a side, or are the same: (n, cells, cells)."""
+    return np.asarray(np.abs(scenes[:, :, None, :2] - scenes[:, None, :, :2]).sum(axis=3) <= 0.5)
+
+
+def contacts(scenes: Split) -> Array:
+    """How many sides of cells lie between two different worms, in each scene."""
+    strangers = scenes.labels[:, :, None] != scenes.labels[:, None]
+    return np.asarray((_beside(scenes.images) & strangers).sum(axis=(1, 2)) // 2)
+
+
+def smoothed(scenes: Array, steps: int = 24) -> Array:
+    """Islands with no learning: each cell starts unlike all others, and averages its neighbours.
+
+    A head never lies next to its own tail, so those do not count as neighbours.
+    """
+    kind = scenes[:, :, 2:].argmax(axis=2)
+    linked = _beside(scenes) & (np.abs(kind[:, :, None] - kind[:, None]) < 2)
+    return np.linalg.matrix_power(linked / linked.sum(axis=2, keepdims=True), steps)
 
 
 def glom(trained: Checkpoint, test: Split) -> dict[str, float]:
     model: Any = trained.model
-    n, hard, found = model.iterations, all_touching(test), {}
-    for steps in (n, n + 1, 3 * n // 2, 3 * n, 12 * n):
-        L = replace(trained, model=replace(model, iterations=steps)).predict(test.images)
-        found[f"{steps} steps"] = island_accuracy(L, test.labels)
-        found[f"{steps} steps, all touching"] = island_accuracy(L[hard], test.labels[hard])
+    n, touches = model.iterations, contacts(test)
+    kinds = {"all": touches >= 0, "apart": touches == 0, "tangled": touches >= TANGLED}
+    found = {f"share {kind}": float(some.mean()) for kind, some in kinds.items()}
+    embeddings = {
+        f"{steps} steps": replace(trained, model=replace(model, iterations=steps)).predict(
+            test.images
+        )
+        for steps in (n, n + 1, 3 * n // 2, 3 * n, 12 * n)
+    }
+    for name, L in (embeddings | {"no learning": smoothed(test.images)}).items():
+        groups = islands(L)
+        for kind, some in kinds.items():
+            found[f"{name}, {kind}: cells"] = matched_accuracy(groups[some], test.labels[some])
+            found[f"{name}, {kind}: scenes"] = float(
+                exactly_right(groups, test.labels)[some].mean()
+            )
     return found
 
 
@@ -99,6 +163,7 @@ def transforming(trained: Checkpoint, test: Split) -> dict[str, float]:
 
 HARD_CASES: dict[str, Callable[[Checkpoint, Split], dict[str, float]]] = {
     "constellation": constellation,
+    "scae": scae,
     "glom": glom,
     "transforming": transforming,
 }

@@ -29,22 +29,31 @@ def k_means(x: Array, k: int, rng: np.random.Generator, *, restarts: int = 10) -
     return best
 
 
+def _best_names(groups: Array, labels: Array) -> Array:
+    """Each point's label, if each row's groups are paired with its labels in the best way."""
+    size, (row, point) = int(max(groups.max(), labels.max())) + 1, np.nonzero(labels >= 0)
+    counts = np.zeros((len(labels), size, size))
+    np.add.at(counts, (row, groups[row, point], labels[row, point]), 1)
+    return np.take_along_axis(cheapest_assignment(-counts), groups, axis=1)
+
+
 def matched_accuracy(groups: Array, labels: Array) -> float:
     """The share of points that are right, under each row's best matching of groups to labels.
 
     Both are (rows, points). Points labelled −1 are left out.
     """
-    size, (row, point) = int(max(groups.max(), labels.max())) + 1, np.nonzero(labels >= 0)
-    counts = np.zeros((len(labels), size, size))
-    np.add.at(counts, (row, groups[row, point], labels[row, point]), 1)
-    matched = np.take_along_axis(counts, cheapest_assignment(-counts)[:, :, None], axis=2)
-    return float(matched.sum() / len(row))
+    return float(np.mean((_best_names(groups, labels) == labels)[labels >= 0]))
 
 
-def cluster_accuracy(features: Array, labels: Array) -> float:
-    """Make as many clusters of the features (n, d) as there are classes, and match them up."""
-    clusters = k_means(features[None], len(np.unique(labels)), np.random.default_rng(0))
-    return matched_accuracy(clusters, labels[None])
+def named_clusters(features: Array, labels: Array, *, restarts: int = 10) -> Array:
+    """Cluster the features (n, d), once for each class. The labels only name the clusters."""
+    k, rng = len(np.unique(labels)), np.random.default_rng(0)
+    clusters = k_means(features[None], k, rng, restarts=restarts)
+    return _best_names(clusters, labels[None])[0]
+
+
+def cluster_accuracy(features: Array, labels: Array, *, restarts: int = 10) -> float:
+    return float(np.mean(named_clusters(features, labels, restarts=restarts) == labels))
 
 
 def k_means_on_scenes(scenes: Array, labels: Array) -> Array:

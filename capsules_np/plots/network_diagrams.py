@@ -157,7 +157,7 @@ def stacked_network(model: StackedCapsuleAutoencoder) -> None:
         (0, 1): (f"part capsules\nM {m, 2, 3}\na {(m,)}", CAPSULES),
         (1, 1): (f"drawn parts T\n{(m, *size)}", PLAIN),
         (2, 1): ("pixel loss", LOSS),
-        (0, 2): (f"object capsules\nOV {k, 2, 3}\nlogits z {k, m}", CAPSULES),
+        (0, 2): (f"object capsules\nOV {k, 2, 3}\no {(k,)}", CAPSULES),
         (1, 2): (f"votes V\n{k, m, 2, 3}", CAPSULES),
         (2, 2): ("part loss", LOSS),
         (0, 3): (f"presences o\n{(k,)}", PLAIN),
@@ -168,11 +168,11 @@ def stacked_network(model: StackedCapsuleAutoencoder) -> None:
         ((0, 0), (0, 1), "three dense layers"),
         ((0, 1), (1, 1), f"warp the learned\ntemplates {templates}"),
         ((1, 1), (2, 1), "do they explain\nthe image y?"),
-        ((0, 1), (0, 2), "Set Transformer"),
+        ((0, 1), (0, 2), "three dense layers"),
         ((0, 2), (1, 2), f"times the learned\nOP {k, m, 2, 3}"),
         ((1, 2), (2, 2), "do they explain\nthe poses M?"),
-        ((0, 2), (0, 3), "softmax, and sum over parts"),
-        ((0, 3), (2, 3), "does each image choose, and do different images choose differently?"),
+        ((0, 2), (0, 3), ""),
+        ((0, 3), (2, 3), "is each object used as often, and does each image use a few?"),
     ]
     _draw(boxes, arrows)
 

@@ -51,7 +51,7 @@ def constellation_report(page: SubFigure, run: Checkpoint, test: Split, groups: 
     draw_explained(bottom.subplots(3, len(crowded)), run.model, run.params, crowded)
 
 
-def scae_report(page: SubFigure, run: Checkpoint, test: Split, presences: Array) -> None:
+def scae_report(page: SubFigure, run: Checkpoint, test: Split, scores: Array) -> None:
     """Learning curves, which capsule serves which class, the templates, and images taken apart."""
     model = run.model
     assert isinstance(model, StackedCapsuleAutoencoder)
@@ -59,7 +59,7 @@ def scae_report(page: SubFigure, run: Checkpoint, test: Split, presences: Array)
     loss, error, usage = top.subplots(1, 3)
     draw_losses(loss, run)
     draw_errors(error, run)
-    classes = np.unique(test.labels)
+    classes, presences = np.unique(test.labels), scores**2 if model.independent else scores
     means = np.array([presences[test.labels == k].mean(axis=0) for k in classes])
     means = means[:, np.argsort(means.argmax(axis=0))]
     top.colorbar(usage.imshow(means, cmap="Blues", vmin=0, aspect="auto"), ax=usage)

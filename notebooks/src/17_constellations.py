@@ -5,7 +5,7 @@ r"""
 **The question.** Every network so far was told the answer. Can capsules find the objects in a scene with no labels at all?
 
 **Read first.** Attention, from [lesson 16](16_attention_routing.ipynb), and
-[12. Gaussian mixtures](12_gaussian_mixtures.ipynb).
+[12. Gaussian mixtures](12_gaussian_mixtures.ipynb). The rival is k-means, from [lesson 8](08_what_routing_optimises.ipynb).
 
 This lesson and the next follow Kosiorek, Sabour, Teh and Hinton, *Stacked Capsule Autoencoders* (2019). They turn routing
 upside down. Parts no longer vote for wholes. A network looks at all the parts and guesses the wholes, and **each whole
@@ -42,8 +42,20 @@ trained = load_bundled("constellation")
 
 # %% [markdown]
 r"""
-Our parts are bare points. A scene holds the corners of up to two squares and a triangle, each at a random place, size and
-angle. They come in random order, padded to 11 rows. Try to find the shapes yourself.
+## The plan
+
+An **autoencoder** squeezes its input into a short description, and is trained to rebuild the input from that. Here the input is a scene of points, and the description is
+three object capsules, each with a pose $OV$ and a presence $a$. The top row of the diagram, and the arrow down from it, are the *encoder*, which guesses the capsules. The bottom
+row rebuilds the points, as votes $V$, from each capsule's learned shape $OP$. The shapes are for one scene.
+"""
+
+# %%
+constellation_network(trained.model)
+
+# %% [markdown]
+r"""
+Our parts are bare points. A scene holds the exact corners of up to two squares and a triangle, each at a random place, size and
+angle. They come in random order, each as a row $(x, y, 1)$, padded with zeros to 11 rows. Try to find the shapes yourself.
 """
 
 # %%
@@ -57,21 +69,9 @@ for ax, scene in zip(panels(5, width=2.1, height=2.1), crowded.images, strict=Tr
 
 # %% [markdown]
 r"""
-## The plan
-
-An **autoencoder** squeezes its input into a short description, and is trained to rebuild the input from that. Here the description is
-three object capsules. The top row of the diagram, and the arrow down from it, are the *encoder*, which guesses the capsules. The bottom
-row rebuilds the points. The shapes are for one scene.
-"""
-
-# %%
-constellation_network(trained.model)
-
-# %% [markdown]
-r"""
-The first arrow *describes* each point. Beside its place, the point gets its distances to its five nearest neighbours, and which of those
-are equal. That is our addition to the paper, and a strong hint, since a regular shape has equal sides. With places alone, the capsules
-share out the picture by region, whatever shapes are in it.
+The diagram's first arrow *describes* each point. Beside its place, the point gets its distances to its five nearest neighbours, and which of those
+are equal. That is our addition to the paper, and a strong hint, since a regular shape has equal sides. With places alone, the capsules in our informal trials
+shared out the picture by region, whatever shapes were in it.
 
 ## Reading a set
 
@@ -142,7 +142,7 @@ to both of its terms.
 ## Objects vote for their parts
 
 Each object capsule $k$ has a presence and a pose $OV_k$, for "object to viewer", which the encoder gives. It also has a learned
-matrix $OP_{km}$ for each part $m$, for "part to object", which is the same in every scene. Its vote is their product:
+matrix $OP_{km}$ for each part $m$, which is the same in every scene. That takes a place from "part to object", though the paper's letters run the other way. Its vote is their product:
 
 $$
 V_{km} = OV_k \; OP_{km}.
@@ -241,7 +241,7 @@ $$
 A vote that has a point pays for its distance from it, and for any doubt that its object is there. A vote with no point pays for
 the belief that its object *is* there. So an object that is missing from the scene learns to switch off.
 
-The library finds the best matching by the Hungarian method. With three votes we can try them all. A small nudge leaves the best
+The library finds the best matching by the Hungarian method, a standard search that need not try them all. With three votes we can. A small nudge leaves the best
 matching as it is, so the gradient is that of its own terms: each matched vote is pulled straight towards its point.
 """
 
@@ -268,10 +268,10 @@ r"""
 ### All of its votes, or none
 
 That loss still has a loophole. Take a scene of two squares. One capsule can claim a square, the triangle's capsule three corners of the other, and a third capsule the corner that is left. Early in training that is as cheap as the truth, and a model
-that learns it never gets two squares right.
+that learns it cannot get two squares right.
 
 But an object is either there or not. So we allow only matchings in which each capsule has a point for **every** vote, or for none. Three capsules can be on or off in eight ways. We try those that have as many votes as the scene has points, and keep the cheapest.
-Below, the triangle's votes lie right on three corners of the second square, and the second square's own votes are a little off.
+Below, the triangle's votes lie right on three corners of the second square, and the second square's own votes are a little off. `owner` is the capsule that casts each vote.
 """
 
 # %%
@@ -309,20 +309,22 @@ r"""
 Two capsules have become squares, and one a triangle.
 
 In the grid of scenes, the middle row marks each point by the capsule that claims it, and joins that capsule's votes with a line. Only the
-grouping has to match the top row, and not the colours. The rival is k-means, told how many objects there are, with the best of ten starts. It knows only that an object's points are near each other, so it fails where shapes overlap.
+grouping has to match the top row, and not the colours. So a capsule may claim the right points though its votes miss them, as the triangle does in the fourth scene. The rival is k-means, told how many objects there are, with the best of ten starts. It knows only that an object's points are near each other, so it fails where shapes come close.
 
 We score a scene by the share of its points that are right, under the best pairing of capsules with true objects. That average is kind, so we also count the scenes that are *exactly* right, for each kind of scene.
 
 In prediction our model gets several tries. The encoder looks at the scene from eight angles, and we keep the look whose votes
-have the lowest loss, which needs no label. To see what the tries and the matching are worth, we also give it one look, and give all eight to an untrained encoder.
+have the lowest loss, which needs no label. To see what the tries and the matching are worth, we also give it one look, and give all eight to an untrained encoder. Last, we nudge each point at random by about 0.02, where a shape's radius is 0.25 to 0.5.
 """
 
 # %%
 one_look = replace(trained, model=replace(trained.model, looks=1))
+nudge = np.random.default_rng(1).normal(0, [0.02, 0.02, 0], scenes.images.shape)
 groups = {
     "capsules": trained.predict(scenes.images),
     "with one look": one_look.predict(scenes.images),
     "untrained": trained.model.predict(untrained, {}, scenes.images),
+    "points nudged": trained.predict((scenes.images + nudge).astype(np.float32)),
     "k-means": k_means_on_scenes(scenes.images, scenes.labels),
 }
 record = json.loads((bundled_folder() / "constellation.json").read_text())
@@ -347,13 +349,14 @@ for seed, run in enumerate(runs):
 assert all(r["test_accuracy"] > 0.97 and r["hard_cases"]["two squares: scenes"] > 0.8 for r in runs)
 assert all(0.65 < r["hard_cases"]["all three: scenes"] < 0.75 for r in runs)
 assert 0.4 < live["with one look"]["one of each: scenes"] < 0.6
+assert 0.6 < live["points nudged"]["one of each: scenes"] < 0.8
 assert live["untrained"]["two squares: scenes"] < 0.1
 
 # %% [markdown]
 r"""
-On each seed, nearly every scene of two squares is exactly right. That was learned: the untrained encoder has the same matching, and almost never gets one. The eight looks matter too: with one, about half of the scenes with a square and a triangle go wrong. The hardest scenes have all three shapes, and about three in ten of those still hold a mistake.
+On each seed, nearly every scene of two squares is exactly right. That was learned: the untrained encoder has the same matching, and almost never gets one. The eight looks matter too: with one, about half of the scenes with a square and a triangle go wrong. The hardest scenes have all three shapes, and about one in three of those still holds a mistake. And the model leans on exact shapes: with the points nudged, it loses about three in ten of the scenes with a square and a triangle.
 
-The paper's model has the harder task. It reads the bare points, once, and its capsules all have four votes, so it must also learn that one shape is a triangle. We added the distances, the matching and the eight looks because our small model did not
+The paper's model has the harder task. It reads the bare points, once, and its capsules all have four votes, so it must also learn that one shape is a triangle. We added the distances, the matching and the eight looks because, in informal trials, our small model did not
 find the shapes without help. So these scores should not be set beside the paper's.
 
 ## Summary

@@ -21,10 +21,13 @@ from capsules_np.checks import numerical_gradient
 from capsules_np.checks.exercises import Exercise, same
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.papers.clustering import cluster_accuracy
-from capsules_np.papers.scae.object_autoencoder import objects_forward
+from capsules_np.papers.clustering import named_clusters
+from capsules_np.papers.scae.entry import RESTARTS
+from capsules_np.papers.scae.independent_objects import IndependentObjects
+from capsules_np.papers.scae.object_mixture import object_mixture_forward
 from capsules_np.papers.scae.part_autoencoder import part_encoder_forward
-from capsules_np.plots.charts import heatmap, image_rows, panels
+from capsules_np.papers.scae.prior_loss import prior_loss_forward
+from capsules_np.plots.charts import bars, heatmap, image_rows, panels
 from capsules_np.plots.clusters import parent_fit
 from capsules_np.plots.network_diagrams import stacked_network
 from capsules_np.plots.scenes import each_tinted, tinted
@@ -38,7 +41,7 @@ rng = np.random.default_rng(0)
 r"""
 ## The plan
 
-The shapes are for one image. Down the left side the network guesses: first 20 parts, and from those 10 objects. Each arrow to the right
+The shapes are for one image. Down the left side the network guesses: first 16 parts, and from those 24 objects. A part has a pose $M$ and a presence $a$, and an object a pose $OV$ and a presence $o$. Each arrow to the right
 tries a guess out, and ends in a loss. We take the three rows in turn.
 """
 
@@ -230,15 +233,14 @@ assert same(da, numerical_gradient(lambda a: pixel_loss(a)[0], a))
 r"""
 A step against that gradient makes the first part less present, and the second more.
 
-Here is what the bundled model found. Its templates began as noise. Those that are still faint or noisy are parts that it hardly uses.
-The second picture draws each part in its template's colour. Each colour serves two templates, one from each row.
+Here is what the bundled model found. Its templates all began as the same round blob, with a little noise. The second picture draws each part in its template's colour. There are ten colours, so some serve two templates. One of the 16 is almost never present: the parts have no prior to keep them in use.
 """
 
 # %%
 digits = load_dataset().test.take(slice(2000))
 model, params, x = trained.model, trained.params, digits.pixels()
 templates = each_tinted(model.templates(params))
-image_rows({"templates": templates[:10], "": templates[10:]})
+image_rows({"templates": templates[:8], "": templates[8:]})
 
 drawn, presence = model.take_apart(params, x[:10])
 parts = tinted(drawn * presence[:, :, None, None] ** 0.25)  # the root lets faint parts show
@@ -248,148 +250,209 @@ image_rows({"image": x[:10], "its parts": parts, "redrawn": model.reconstruct(pa
 r"""
 ## Objects explain the parts' poses
 
-The upper half is lesson 17's model, with whole poses for points. A Set Transformer reads the parts, and each object $k$ votes
-$V_{km} = OV_k \, OP_{km}$ for the pose $M_m$ of each part, six numbers in all. Here we can use the paper's mixture. Each part has
-an identity, so only the votes *for part $m$* can explain it, and they cannot pile up with the others. The **part loss** counts each part as far as
+The upper half is lesson 17's idea, with whole poses for points. An encoder reads the parts, and gives each object $k$ a pose $OV_k$ and a presence $o_k$. Each part has
+an identity, and so a fixed place in the input, and three dense layers will do for the Set Transformer. The object votes
+$V_{km} = OV_k \, OP_{km}$ for the pose $M_m$ of each part, six numbers in all.
+
+Here we can use the mixture as its authors' code has it, since only the votes *for part $m$* can explain it, and they cannot pile up with the others. The **part loss** counts each part as far as
 it is present:
 
 $$
-L = -\sum_m a_m \ln \sum_k \alpha_{km} \, \mathcal N(M_m \mid V_{km}, \sigma^2).
+L = -\sum_m a_m \ln p_m, \qquad p_m = \varepsilon + \sum_k o_k \, \mathcal N(M_m \mid V_{km}, \sigma_{km}^2).
 $$
 
-This $\sigma$ is a distance between poses, and not the pixels' one. The mixing weights $\alpha$ are a softmax, over all the votes, of logits $z_{km}$: the
-encoder's logit for object $k$, plus a learned one for whether that object has part $m$.
+- Each $o_k$ is a sigmoid of its own. The presences are **independent**, and need not sum to 1, so one object's gain is not another's loss.
+- The **spread** $\sigma_{km}$ is learned: it says how sure object $k$ is of part $m$. It is a distance between poses, and not the pixels' $\sigma$.
+- $\varepsilon = 10^{-4}$ limits the cost of a part that no object explains.
 
 Backwards, the slope of the logarithm divides each term by the whole sum. That makes lesson 12's responsibility $R_{km}$: the share of part $m$ that object
-$k$ explains. So each vote is pulled towards its part in proportion to its responsibility, as in an M-step:
+$k$ explains. Everything learns in proportion to it, as in an M-step:
 
 $$
-dV_{km} = -a_m R_{km} \, \frac{M_m - V_{km}}{\sigma^2}.
+dV_{km} = -a_m R_{km} \, \frac{M_m - V_{km}}{\sigma_{km}^2}, \qquad
+d\sigma_{km} = -\frac{a_m R_{km}}{\sigma_{km}} \left( \frac{\lVert M_m - V_{km} \rVert^2}{\sigma_{km}^2} - 6 \right), \qquad
+do_k = -\frac{1}{o_k} \sum_m a_m R_{km}.
 $$
+
+So a vote is pulled towards its part, and $\sigma^2$ towards the mean squared error of the six numbers.
 """
 
 # %% tags=["eq:part-mixture"]
-M, a = rng.standard_normal((4, 6)), rng.random(4)  # four parts
-V, z = rng.standard_normal((3, 4, 6)), rng.standard_normal((3, 4))  # three objects
-alpha, pose_sigma = np.exp(z) / np.exp(z).sum(), 0.8
+M, a = rng.random((4, 6)), rng.random(4)  # four parts
+V, o, spread = rng.random((3, 4, 6)), rng.random(3), rng.uniform(0.3, 0.6, (3, 4))  # three objects
 
 
-def joint(V):
-    return alpha * gaussian(M, V, pose_sigma).prod(axis=2)  # (k, m)
+def joint(V, o, spread):
+    return o[:, None] * gaussian(M, V, spread[:, :, None]).prod(axis=2)  # (k, m)
 
 
-def part_loss(V):
-    return -(a * np.log(joint(V).sum(axis=0))).sum()
+def part_loss(V, o, spread):
+    return -(a * np.log(1e-4 + joint(V, o, spread).sum(axis=0))).sum()
 
 
-R = joint(V) / joint(V).sum(axis=0)
-dV = -(a * R)[:, :, None] * (M - V) / pose_sigma**2
+R = joint(V, o, spread) / (1e-4 + joint(V, o, spread).sum(axis=0))
+dV = -(a * R / spread**2)[:, :, None] * (M - V)
+dspread = -a * R / spread * (((M - V) ** 2).sum(axis=2) / spread**2 - 6)
+do = -(a * R).sum(axis=1) / o
 
-library, _ = ops.part_mixture_forward(M[None], a[None], V[None], z[None], sigma=pose_sigma)
-assert np.isclose(part_loss(V), library)
-assert same(dV, numerical_gradient(part_loss, V))
-
-# %% [markdown]
-r"""
-Here is how the library makes the votes and their logits. It follows the paper in calling the parts' presences `d`.
-"""
-
-# %%
-show_source(objects_forward)
+library, _ = object_mixture_forward(M[None], a[None], V[None], o[None], spread)
+assert np.isclose(part_loss(V, o, spread), library)
+assert same(dV, numerical_gradient(lambda V: part_loss(V, o, spread), V))
+assert same(dspread, numerical_gradient(lambda spread: part_loss(V, o, spread), spread))
+assert same(do, numerical_gradient(lambda o: part_loss(V, o, spread), o))
 
 # %% [markdown]
 r"""
 ## Making the objects differ
 
-An object's **presence** is its votes' share of the mixture, $o_k = \sum_m \alpha_{km}$, so an image's presences sum to 1. Nothing so far stops every image from
-using the same blend of objects, and then the presences would tell us nothing about the image. We want two things: each image should choose few objects, and
-different images should choose different ones.
-
-**Entropy**, $H(o) = -\sum_k o_k \ln o_k$, measures how spread out some shares are. It is 0 if one takes all, and $\ln K$ if $K$ of them are equal. So we ask for low
-entropy in each image $n$, and high entropy in the mean $\bar o$ over $B$ images. That is the **sparsity loss**:
+Look at $do_k$: it is never positive. Left to the part loss, every object would be fully present in every image, and the presences would tell us nothing. The paper adds two **priors**, which together are our **sparsity loss**.
+With $K$ objects, $B$ images $n$ in a batch, and $\bar o_k$ the mean of $o_{nk}$ over them,
 
 $$
-L = \frac1B \sum_n H(o_n) - H(\bar o), \qquad do_{nk} = -\frac1B \ln \frac{o_{nk}}{\bar o_k}.
+L = \underbrace{\frac{500}{K} \sum_k (\bar o_k - \rho)^2}_{\text{between images}} + \underbrace{\frac{0.3}{B} \sum_n \Big( \sum_k o_{nk} - \rho K \Big)^2}_{\text{within an image}},
+\qquad do_{nk} = \frac2B \left( \frac{500}{K} (\bar o_k - \rho) + 0.3 \Big( \sum_j o_{nj} - \rho K \Big) \right).
 $$
 
-For the gradient, the slope of $-o \ln o$ is $-\ln o - 1$. The second term gives the same at $\bar o$ with the other sign, and the two 1s cancel. So an image is
-pushed further towards any object that it already uses more than the others do.
+The first asks each object to be on for a share $\rho$ of the images. It lifts one that has fallen out of use, which is what keeps capsules from dying. The second asks each image to have that share of the objects on. Our $\rho$ is 0.2.
 """
 
 
 # %%
-def entropy(o):
-    return -(o * np.log(o)).sum(axis=-1)
+def priors(o, rho):
+    between = 500 * np.mean((o.mean(axis=0) - rho) ** 2)
+    within = 0.3 * np.mean((o.sum(axis=1) - rho * o.shape[1]) ** 2)
+    return between, within
 
 
-def sparsity_loss(o):
-    return entropy(o).mean() - entropy(o.mean(axis=0))
-
-
-cases = {
-    "both images use both objects": [[0.5, 0.5], [0.5, 0.5]],
-    "both choose the same object": [[0.99, 0.01], [0.99, 0.01]],
-    "each chooses its own": [[0.99, 0.01], [0.01, 0.99]],
+cases = {  # two images, two objects, and so ρ = 0.5
+    "one object is dead": [[1, 0], [1, 0]],
+    "one image takes both": [[1, 1], [0, 0]],
+    "each image has its own": [[1, 0], [0, 1]],
+    "all are half on": [[0.5, 0.5], [0.5, 0.5]],
 }
 for name, o in cases.items():
-    print(f"{name}: {sparsity_loss(np.array(o)):.2f}")
+    print("{:24} between {:5.1f}, within {:.1f}".format(name, *priors(np.array(o), 0.5)))
 
-o = rng.dirichlet(np.ones(3), 8)  # eight images, and three objects
-assert np.isclose(sparsity_loss(o), ops.sparsity_loss_forward(o)[0])
-assert same(-np.log(o / o.mean(axis=0)) / len(o), numerical_gradient(sparsity_loss, o), 1e-5)
-
-in_halves = (sparsity_loss(o[:4]) + sparsity_loss(o[4:])) / 2
-print(f"eight images together: {sparsity_loss(o):.3f}, and as two fours: {in_halves:.3f}")
-assert in_halves >= sparsity_loss(o)
-print(
-    f"trained on batches of {trained.settings.batch_size}, in shards of {trained.settings.shard_size}"
-)
+o = rng.random((8, 3))  # eight images, and three objects
+do = 2 / 8 * (500 / 3 * (o.mean(axis=0) - 0.2) + 0.3 * (o.sum(axis=1, keepdims=True) - 0.2 * 3))
+assert np.isclose(sum(priors(o, 0.2)), prior_loss_forward(o, rho=0.2)[0])
+assert same(do, numerical_gradient(lambda o: sum(priors(o, 0.2)), o))
 
 # %% [markdown]
 r"""
-Which $B$ images? Our training cuts each batch into **shards**, the pieces that one thread takes at a time, and works out the loss on each shard alone. For
-the other two losses that makes no difference, since they treat each image separately. But $\bar o$ is the mean over a shard, and not over the batch. As the cell
-shows, that is a slightly different loss: it asks even a few images to use all the objects.
+The priors like the last two cases equally. They only ration presence, and the part loss decides where it is spent: on the images whose parts an object can explain.
 
-The whole loss is the pixel loss, plus 0.2 times the part loss, plus the sparsity loss with a weight that rises from 0 to 0.05 over training. It starts at 0 because
-choices made early would be arbitrary, and would stick. Both halves train together, on the exact gradient of that sum.
+Here is the library's upper half. It follows the paper in calling the parts' presences `d`, and the objects' `a`. `MATTERS` counts a pose's matrix at 0.4 of its place, and no spread may fall below `LEAST_SIGMA`, 0.05.
+"""
+
+# %%
+show_source(IndependentObjects.loss_forward)
+
+# %% [markdown]
+r"""
+### Training both halves
+
+For the first half of the run the loss is the pixel loss alone, since objects that form on unfinished parts keep their early mistakes. Then we add 0.001 times the other two, and both halves train on the exact gradient. Why so little? The easiest poses to predict are ones that never change, so the objects would gladly drag the parts away from the ink.
+The paper stops that gradient, and our small weight nearly does. The objects lose nothing by it, since Adam divides each weight's gradient by its own size.
+
+As in the paper, training adds random noise to the logit of every presence, here up to ±2. And drawing the parts is most of the work, so the pixel loss looks at only every fourth image of a batch.
+
+## What are the objects?
+
+For each object, take the 40 digits in which it is most present. The upper row is their mean. The lower row is the mean of the parts that this object explains in them.
+"""
+
+# %%
+(poses, part_presences), _ = part_encoder_forward(params, x[..., 0])
+objects = model.upper.presences(params, poses, part_presences)
+R = model.upper.loss_forward(params, poses, part_presences)[1].mixture.R  # (n, k, m)
+by_digit = np.array([objects[digits.labels == digit].mean(axis=0) for digit in range(10)])
+order = by_digit.argmax(axis=0).argsort(kind="stable")
+
+
+def portrait(k):
+    top = np.argsort(-objects[:, k])[:40]
+    T, a = model.take_apart(params, x[top])
+    own = (T * (a * R[top, k])[:, :, None, None]).max(axis=1).mean(axis=0)
+    return x[top, :, :, 0].mean(axis=0), own / own.max()
+
+
+for half in np.split(order, 2):
+    wholes, own_parts = zip(*map(portrait, half), strict=True)
+    image_rows({"its digits": wholes, "its parts": own_parts}, columns=half)
+heatmap(by_digit[:, order], "object capsule, in the order above", "digit", title="Mean presence")
+
+# %% [markdown]
+r"""
+Every object is in use, and most prefer one or two digits. But look at the lower rows: none of them is a whole digit. An object explains a stroke or two, *as that stroke lies in its kind of digit*: the top of a 7, say, or the bar of a 4.
+Nothing in the loss asks for more, since each part chooses its object alone. So a digit is told by which handful of objects is on.
 
 ## Did it find the digits?
 
-Cluster the objects' presences into ten groups with k-means. Only then bring in the labels, to pair each group with a digit in the
-best way. We do the same with the raw pixels, and with the parts' presences.
+Each digit is now 24 numbers. We take the **square roots** of its objects' presences, which is what `predict` returns: the root lets a faint presence count beside a full one. Cut those into ten clusters with k-means, keeping the tightest of 50 starts. Only then bring in the labels, to pair each cluster with one digit in the
+best way. The score is the share of digits whose cluster has their name.
+
+How much of that is the objects' doing? We cluster in the same way the raw pixels, the parts alone, and the presences from an untrained upper half on the trained parts. These figures are recorded, on the 10,000 test digits.
 """
 
 # %%
-objects = trained.predict(x)
-(_, part_presences), _ = part_encoder_forward(params, x[..., 0])
-features = {
-    "pixels": x.reshape(len(x), -1),
-    "parts' presences": part_presences,
-    "objects' presences": objects,
-}
-for name, values in features.items():
-    print(f"live, on {len(x):,} digits, {name}: {cluster_accuracy(values, digits.labels):.1%}")
 record = json.loads((bundled_folder() / "scae.json").read_text())
-print(
-    f"recorded, on all 10,000: pixels {record['baseline_accuracy']:.1%}, objects {record['test_accuracy']:.1%}"
-)
-print(f"after {record['steps']:,} steps")
-for run in record["other_runs"]:
-    print(f"recorded, {run['command']}: {run['test_accuracy']:.1%}")
+hard = record["hard_cases"]
+clustered = [name for name in hard if name.startswith(("parts'", "untrained", "objects'"))]
+scores = {"pixels": record["baseline_accuracy"]} | {name: hard[name] for name in clustered}
+bars(scores, "digits right", form="{:.1%}")
 
-means = np.array([objects[digits.labels == k].mean(axis=0) for k in range(10)])
-heatmap(
-    means[:, means.argmax(axis=0).argsort()],
-    "object capsule, sorted",
-    "digit",
-    title="Mean presence",
+print(f"{'':44}{'objects':>8}{'best of parts':>15}{'rarest object':>15}")
+for run in (record, *record["other_runs"]):
+    found = run["hard_cases"]
+    of_parts = max(found[name] for name in clustered if name.startswith("parts'"))
+    rarest = found["least share of digits with an object on"]
+    print(f"{run['command']:44}{run['test_accuracy']:8.1%}{of_parts:15.1%}{rarest:15.1%}")
+
+# %% [markdown]
+r"""
+The pixels give 55%, and the objects 92%. Yet **the gain is the parts' doing**. Their poses and presences together, 112 numbers, cluster a little better than the objects do. The objects pack nearly all of that into 24 numbers, and they have to learn it, since
+untrained ones lose a third. They add no accuracy.
+
+The table repeats the run with other seeds, and for twice as long. "Rarest object" is the share of digits in which the least used object is over half present. Every run passes 91%, and none has a dead object. Twice the training moves the score by about as much as a new seed does. In no run do the objects differ from the best of the parts by more than a point and a half.
+
+### The hardest cases
+
+Here is the share of each digit that is right, and the first mistakes among our 2,000 digits, under the name of the cluster that each fell into.
+"""
+
+# %%
+print(*(f"{digit}: {hard[f'digit {digit}']:.0%}" for digit in range(10)), sep="   ")
+print(f"all digits, moved by up to 2 pixels: {hard['moved by up to 2']:.1%}")
+
+named = named_clusters(trained.predict(x), digits.labels, restarts=RESTARTS)
+wrong = np.flatnonzero(named != digits.labels)[:12]
+image_rows(
+    {"mistakes": x[wrong], "redrawn": model.reconstruct(params, {}, x[wrong])}, columns=named[wrong]
+)
+
+# %% tags=["confirm"]
+assert round(record["baseline_accuracy"], 2) == 0.55 and round(record["test_accuracy"], 2) == 0.92
+assert 0 < hard["parts' poses and presences"] - record["test_accuracy"] < 0.02
+assert 0.6 < hard["untrained objects' presences, roots"] / record["test_accuracy"] < 0.7
+for found in (run["hard_cases"] for run in (record, *record["other_runs"])):
+    ours = found["objects' presences, roots"]
+    assert ours > 0.91 and abs(ours - found["parts' poses and presences"]) < 0.015
+    assert found["least share of digits with an object on"] > 0.05
+assert min(range(10), key=lambda digit: hard[f"digit {digit}"]) == 7
+assert np.bincount(named[(digits.labels == 7) & (named != 7)]).argmax() == 9
+assert (
+    round(hard["moved by up to 2"], 2) == 0.75 and (part_presences.mean(axis=0) < 0.05).sum() == 1
 )
 
 # %% [markdown]
 r"""
-The objects beat the pixels, and are far from the paper's 98.7%, which took 300,000 steps of a larger model. The figure is a shaky one: the same weights score differently on
-the two samples, as k-means settles differently, and a run three times as long scored lower. Nor is there one capsule for each digit. About half of the capsules are in use, and a digit shows as a blend of those.
+The hardest digit is 7: one in five goes astray, most often among the 9s. And moving the digits by up to two pixels costs 17 points. The poses could describe such a move, but dense encoders that saw only centred digits do not find it.
+
+### How far is the paper?
+
+It reports 98.7%. Its authors' script trains for 300,000 batches of 128, which is 35 times our images, on digits placed at random on a larger canvas. It has 40 parts from a convolutional encoder, and 32 objects from a Set Transformer, whose votes bend with the image.
+A further loss there asks that few objects explain an image's parts, which favours whole digits. [The manual](../docs/differences.md#stacked-capsule-autoencoders-kosiorek-sabour-teh-and-hinton-2019) lists the differences. We have not measured which of them matters most, but more steps alone do not close the gap.
 
 ## Three kinds of routing
 
@@ -442,8 +505,8 @@ finds the second: to a dot product, votes near zero agree with nothing.
 
 - A part is a template, a pose and a presence. Bilinear sampling makes the pose trainable.
 - Pixels are a mixture of the parts, and the parts' poses a mixture of the objects' votes.
-- The sparsity loss has each image choose among the objects, and each shard use them all.
-- With no labels, the parts become strokes, and the objects tell digits apart better than pixels do.
+- The objects' presences are independent. Two priors ration them, and keep every object in use.
+- With no labels, the parts become strokes, and clusters of the objects' presences are mostly the digits. Clusters of the parts alone are as good.
 """
 
 # %% [markdown]

@@ -271,7 +271,7 @@ assert holds[:, 0].sum() == 2 and (holds[:, 1] & holds[:, 5]).any()
 
 # %% [markdown]
 r"""
-At the noise that it trained on, it makes next to no mistakes, however crowded the picture. At six times that noise, it gets over 40% of the most crowded pictures wrong.
+At the noise that it trained on, it makes next to no mistakes, however crowded the picture. At six times that noise, it gets about 40% wrong of the most crowded pictures, and of the empty ones, where it sees shapes in the noise.
 
 Ours is far short of the paper's. That one has more than one hidden layer, so that parts pick wholes which pick larger wholes in turn, and it separates handwritten digits. It has too many units for its sets to be listed, so its E-step is an approximation.
 Our task is easy too, as each outline has one shape and one place. The last line of the output shows what that hides: these units have **no poses**, so most outlines are strangers once they move by a pixel.
@@ -299,7 +299,7 @@ Each network has one hidden layer of sigmoids, and $p_i$ is a sigmoid too. The l
 from the image or from $\Delta$. So to get the picture right, the recogniser has to measure position in $\Delta$'s own units.
 
 We write it out for a tiny one, with three capsules and random weights. The library keeps all the capsules' weights side by side, so first we deal them out. It counts
-positions in units of three pixels, `UNIT`. The bundled model also has two dense layers of ReLUs below the recognisers, which all its capsules share. The tiny one leaves them out.
+positions in units of three pixels, `UNIT`. The bundled model also has two dense layers of ReLUs below the recognisers, which all its capsules share. The tiny one leaves them out. `free_presence` lets $p$ depend on the image from the start.
 """
 
 # %%
@@ -377,10 +377,10 @@ assert same(dp, numerical_gradient(lambda p: loss(rho, p), p), 1e-5)
 r"""
 ### Two aids to training
 
-Trained just so, many capsules draw well together, but no one of them follows the shift. Only their sum is scored, so when the digit moves they can swap strokes among themselves. We add two things that the paper does not have.
+Trained just so, many capsules can draw well together though no one of them follows the shift. Only their sum is scored, so when the digit moves they can swap strokes among themselves. We add two things that the paper does not have.
 
 - **Two copies.** Each training digit comes in two copies, each moved at random. Each capsule looks at one of them, drawn by lot, and its $\Delta$ is the move from *its* copy to the target. The patches now fit together only if each capsule keeps to its own stroke, wherever the digit is.
-- **A price on ink.** The loss also has a small multiple of $\sum \lvert w \rvert$, over the generators' last weights. A capsule then leaves blank the pixels that it does not need.
+- **A price on ink.** The loss also has a small multiple of the summed sizes of the generators' last weights. A capsule then leaves blank the pixels that it does not need.
 
 ### Did it discover position?
 
@@ -399,7 +399,7 @@ draw_capsules(right, found)
 
 # %% [markdown]
 r"""
-On the left, each dot is one digit and one move, and a perfect capsule would put them all on the line. On the right, each dot is a capsule, and one to the right of the dashed line counts as *in use*. All are, and all but one have an $R^2$ over 0.8.
+On the left, each dot is one digit and one move, and a perfect capsule would put them all on the line. On the right, each dot is a capsule, and one to the right of the dashed line counts as *in use*. All are, and all but one have an $R^2$ over 0.8. That alone shows no parts, since the centre of all the ink follows a shift too.
 
 ### Did it discover parts?
 
@@ -412,7 +412,7 @@ draw_parts(panels(10, 3, width=1.05, height=1.2), model, trained.params, x)
 
 # %% [markdown]
 r"""
-Most capsules draw a piece of a stroke, and a few a broad blob. Does the piece move when it is told to? Below are the eight capsules that are most present in the first digit, as their positions are moved across. Then comes the sum of all the patches, when the model is asked to move digits right and down.
+Most capsules draw a piece of a stroke, and a few a broad blob. Does the piece move when it is told to? Below are the eight capsules that are most present in the first test digit, a 7, as their positions are moved across. Each has a colour scale of its own. Then comes the sum of all the patches, when the model is asked to move digits right and down.
 """
 
 # %%
@@ -425,14 +425,17 @@ image_rows({"input": x[:8], "wanted": shifted(x[:8], moves), "drawn": drawn})
 
 # %% [markdown]
 r"""
-The patches move with their capsules, though not rigidly, and number 15's is mostly noise in this digit. To score the drawings, we have the bundled `cnn` read them. The figures below are recorded, on the 10,000 test digits, each moved at random by up to 3 pixels each way. The hardest moves are the longest: 3 pixels both ways. The true shifted digits show the most that this reader could give.
+The patches move with their capsules, though not rigidly, and number 15's is mostly noise in this digit. To score the drawings, we have the bundled `cnn` read them. The figures below are recorded, on the 10,000 test digits, each moved at random by up to 3 pixels each way. The hardest moves are the longest: 3 pixels both ways. For comparison, it reads the true shifted digits too.
 To see whether presence matters, we also hold each $p$ at its mean. A capsule is *local* if the best window of $11 \times 11$ pixels, chosen for each of 500 digits, holds over 80% of its patches' squared ink.
 """
 
 # %%
 hard = json.loads((bundled_folder() / "transforming.json").read_text())["hard_cases"]
+print(f"{hard['local capsules']} of the {hard['capsules in use']} capsules in use are local")
+print(f"the best window holds {hard['a whole digit in the window']:.0%} of a whole digit")
 for name, value in hard.items():
-    print(f"{name:38} {value:.3g}")
+    if " read" in name:
+        print(f"{name:38} {value:.1%}")
 
 # %% tags=["confirm"]
 assert hard["local capsules"] == 30 and hard["a whole digit in the window"] < 0.6

@@ -5,7 +5,7 @@ r"""
 **The question.** A capsule network sets a capsule aside for every kind of thing, and then has to route to it. Could a network hold a parse tree with no such slots?
 
 **Read first.** Attention, from [lesson 16](16_attention_routing.ipynb), and the unrolling of
-[lesson 6](06_routing_backward.ipynb).
+[lesson 6](06_routing_backward.ipynb). The scores use k-means, from [lesson 8](08_what_routing_optimises.ipynb).
 
 Hinton's *How to represent part-whole hierarchies in a neural network* (2021) describes an imagined system, GLOM, and no working one. Ours is a **toy**: two levels, 18 places, and
 more supervision than the idea allows itself.
@@ -21,7 +21,7 @@ from capsules_np.checks import numerical_gradient
 from capsules_np.checks.cases import tiny_problem
 from capsules_np.checks.exercises import Exercise, same
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.experiments.hard_cases import all_touching
+from capsules_np.experiments.hard_cases import TANGLED, contacts
 from capsules_np.models import Glom
 from capsules_np.papers.glom.entry import island_accuracy
 from capsules_np.papers.glom.worms import worm_scenes
@@ -43,7 +43,8 @@ column has the same weights.
 All the places on one nose should come to hold the *same* vector at the level of parts, and all the places on the face the same vector at the level of objects. Such a patch of agreement
 is an **island**. The islands are the nodes of the parse tree, and there can be as many as the image needs.
 
-Here are three of our model's 18 columns, with the size of each vector. A *cell* is the input at one place: its row and column, and which of three kinds of part it shows. Every column hears
+Our scenes are three worms on a $7 \times 7$ grid. A column stands only on each of the 18 *cells* that the worms cover, and those differ from scene to scene. A cell's input is its place, in steps of 0.5,
+and which of three kinds of part it shows. Here are three of the columns, with the size of each vector. Every column hears
 from its neighbours in the same way, but we draw that only for the middle one.
 """
 
@@ -65,7 +66,7 @@ $$
 - The **top-down** net is a whole predicting its part. It needs the place $x$, since one face has a nose here and a mouth there.
 - **Attention** over nearby places $y$ pulls an embedding towards those that are already like it. It has no learned weights, and it is the only way that columns hear of each other.
 
-Each embedding has $d$ entries, and each net is two dense layers with a ReLU between them. For the parts, the bottom-up net reads the cell, and is called `see`. The top level has nothing above it, and takes the mean of three terms.
+Each embedding has $d$ entries, and each net is two dense layers with a ReLU between them. For the parts, the bottom-up net reads the cell, and is called `see`. The top level has nothing above it, and takes the mean of three terms. The parts start as what `see` gives, and the objects at zero.
 """
 
 # %% tags=["eq:glom"]
@@ -155,7 +156,7 @@ show_source(Glom.step_backward)
 r"""
 ## Worms
 
-Each scene has three worms on a grid. A worm is a head, a body and a tail, of two cells each, in one of three bends. A column sees only its own cell: where it is, and which kind of part it
+A worm is a head, a body and a tail, of two cells each, in one of three shapes. A column sees only its own cell: where it is, and which kind of part it
 shows. Worms may touch, so no cell can be sure by itself which worm it is in.
 
 **The supervision.** In training, the loss is told which pairs of cells share a part, and which share a worm. With $D$ the squared distance between two embeddings, a pair
@@ -163,7 +164,7 @@ costs $D$ if it belongs together, and $e^{-D}$ if not. Hinton hopes that islands
 
 ## Islands that stay
 
-GLOM's answer is meant to be a **fixed point**: embeddings that a further step leaves as they are. Nothing in the update ensures that. If the loss looks only at step 8, the nets learn to pass through the right answer at that step, and are wrong again at the next.
+GLOM's answer is meant to be a **fixed point**: embeddings that a further step leaves as they are. Nothing in the update ensures that. If the loss looks only at step 8, the nets are free to pass through the right answer at that step, and be wrong again at the next.
 
 So each training batch runs for a random number of steps $T$, from 8 to 24, and the loss is the mean over step 8 and all the later ones. We also charge for movement, with three times the mean of
 
@@ -173,22 +174,24 @@ $$
 
 Backwards, each of those steps gets a gradient of its own from the loss, which is added to the one that arrives from the step after it.
 
-Here are two ordinary scenes and, last, one of the hardest kind, in which every worm touches another. The arrows are the embeddings at the level of objects, seen in their two main directions. The colours are the truth, which the model is not shown.
+What makes a scene hard is its *contacts*: the sides of cells that lie between two worms. Here are a scene with none, an ordinary one with three, and a *tangled* one, with seven or more.
+The arrows are the embeddings at the level of objects, less their mean, seen in the plane in which they vary most, and all cut to one length. The colours are the truth, which the model is not shown.
 """
 
 # %%
 fresh = worm_scenes(300, rng)
-touching = all_touching(fresh)
+touches = contacts(fresh)
+tangled = touches >= TANGLED
 _, cache = replace(trained.model, iterations=96).forward(trained.params, fresh.images)
 of_objects = np.array([L[1] for L in cache.levels])  # (step, n, cell, d)
 
-chosen = *np.flatnonzero(~touching)[:2], np.flatnonzero(touching)[0]
+chosen = [np.flatnonzero(kind)[0] for kind in (touches == 0, touches == 3, tangled)]
 for n, axes in zip(chosen, panels(5, 3, width=2.1, height=2.2), strict=True):
     draw_islands(axes, fresh.images[n], fresh.labels[n], of_objects[:, n], steps=(1, 4, 8, 24))
 
 # %% [markdown]
 r"""
-By step 8 the arrows of a worm mostly point one way, and at step 24 they still do. Worms that lie side by side are hard to tell apart, and in the last scene one worm is torn between its two neighbours.
+By step 8 the arrows of a worm mostly point one way, and at step 24 they still do. Worms that lie side by side are hard to tell apart, and in the last scene two of them have all but merged.
 
 To score the islands, split a scene's cells into three groups by k-means on their embeddings, and count the cells that are right under the best pairing of groups with worms. We go on to 96 steps, which is four times the most that it trained on.
 """
@@ -197,18 +200,20 @@ To score the islands, split a scene's cells into three groups by k-means on thei
 steps = np.array([1, 2, 3, 4, 5, 6, 8, 9, 12, 16, 24, 48, 96])
 right = {
     name: [100 * island_accuracy(of_objects[t - 1, some], fresh.labels[some]) for t in steps]
-    for name, some in {"all scenes": slice(None), "every worm touches": touching}.items()
+    for name, some in {"all scenes": slice(None), "tangled": tangled}.items()
 }
 moved = np.linalg.norm(np.diff(of_objects, axis=0), axis=3).mean(axis=(1, 2))
 
 accuracy_ax, movement_ax = panels(2, width=4.8)
-curves(steps, right, "step", "cells right (%)", title="Live, on 300 scenes", ax=accuracy_ax)
-curves(np.arange(2, 97), {"": moved}, "step", "mean distance moved", ax=movement_ax)
-movement_ax.set(yscale="log")
+title = "Live, on 300 scenes"
+curves(steps * 1.0, right, "step", "cells right (%)", title=title, log="x", ax=accuracy_ax)
+curves(np.arange(2.0, 97), {"": moved}, "step", "mean distance moved", log="xy", ax=movement_ax)
 
 # %% [markdown]
 r"""
-The recorded figures have more scenes. Beside them are the same model trained without attention, and k-means on the cells' places alone.
+The recorded figures have more scenes. An average over cells is kind, so they also count the scenes that are *exactly* right.
+
+There are three rivals: the same model trained without attention, k-means on the cells' places alone, and islands with no learning. For those, each cell starts unlike all the others, and takes the mean of itself and its neighbours 24 times, though never across a head and a tail.
 """
 
 # %%
@@ -216,23 +221,29 @@ record = json.loads((bundled_folder() / "glom.json").read_text())
 hard, (without,) = record["hard_cases"], record["other_runs"]
 assert without["command"] == record["command"] + " --no-attention"
 
-print(f"Cells right, in {record['test_size']:,} scenes")
-for t in (8, 9, 12, 24, 96):
-    overall, hardest = hard[f"{t} steps"], hard[f"{t} steps, all touching"]
-    print(f"{t:2} steps: {overall:.1%}, and {hardest:.1%} where every worm touches")
+kinds = ("all", "apart", "tangled")
+print(f"Cells right, and scenes exactly right, in {record['test_size']:,} scenes")
+print(f"{'':12}", *(f"{kind:>9}, {hard[f'share {kind}']:4.0%}" for kind in kinds))
+for name in (*(f"{t} steps" for t in (8, 9, 12, 24, 96)), "no learning"):
+    shares = (hard[f"{name}, {kind}: {unit}"] for kind in kinds for unit in ("cells", "scenes"))
+    print(f"{name:12}", *(f"{share:7.1%}" for share in shares))
 print(f"without attention: {without['test_accuracy']:.1%}")
 print(f"places alone: {record['baseline_accuracy']:.1%}")
 
 # %% tags=["confirm"]
-assert min(hard[f"{t} steps"] for t in (8, 9, 12, 24)) > 0.92
-assert without["test_accuracy"] < hard["96 steps"] < hard["24 steps"]
+right_at = {t: hard[f"{t} steps, all: cells"] for t in (8, 9, 12, 24, 96)}
+assert min(right_at[t] for t in (8, 9, 12, 24)) > 0.92
+assert without["test_accuracy"] < hard["no learning, all: cells"] < right_at[96] < right_at[24]
+assert 0.4 < hard["8 steps, all: scenes"] < 0.5 and hard["8 steps, tangled: scenes"] < 0.1
 assert 0 < moved[22] < moved[0] / 20
 
 # %% [markdown]
 r"""
-The islands form by step 8, and the score is still 93% at step 24. Worms that touch cost about 3 points. But step 24 is not yet a fixed point. The embeddings go on creeping, ever more slowly, and by step 96 the score has slipped to about 90%.
+The islands form by step 8, and the score is still 93% at step 24. But only about half of the scenes are exactly right. Worms that lie apart are found even with no learning. In the tangled tenth of the scenes a fifth of the cells are wrong, and hardly a scene is free of mistakes.
 
-Without attention a column can only guess from its place and its kind of part, which takes it part of the way.
+Nor is step 24 yet a fixed point. The embeddings go on creeping, ever more slowly, and by step 96 the score has slipped to about 90%.
+
+Without attention a column can only guess from its place and its kind of part, which does worse than plain averaging.
 
 We are far from what Hinton imagines. His GLOM has about five levels, reads real images, and learns with no labels, by filling in hidden patches. Ours is handed its kinds of part, and is told the islands in training.
 
@@ -241,7 +252,7 @@ We are far from what Hinton imagines. His GLOM has about five levels, reads real
 - GLOM keeps an embedding at every place and level. A thing is an island of places that agree.
 - Each update averages the old value, a bottom-up net, a top-down net, and attention within the level.
 - Attention does the work that routing did: it decides what belongs together.
-- Islands do not settle by themselves. Ours were trained to hold still, over a varying number of steps.
+- Nothing in the update makes islands settle. Ours were trained to hold still, over a varying number of steps.
 """
 
 # %% [markdown]

@@ -12,7 +12,7 @@ TARGETS = {
     "geometric": 0.965,
     "cnn": 0.99,
     "constellation": 0.97,
-    "scae": 0.6,
+    "scae": 0.9,
     "transforming": 0.9,
     "glom": 0.92,
 }

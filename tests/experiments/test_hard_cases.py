@@ -24,10 +24,16 @@ def test_one_group_for_everything_is_right_only_for_one_shape(rng):
     assert found["two squares: points"] == 0.5
 
 
-def test_a_worm_that_lies_apart_makes_a_scene_easy():
+def test_a_contact_is_a_side_between_two_worms():
     places = np.array([[[0, 0], [0, 1], [0, 2]], [[0, 0], [0, 1], [1, 2]]]) / 2
-    scenes = Split(places, np.tile([0, 1, 2], (2, 1)), (0, 1))
-    assert hard_cases.all_touching(scenes).tolist() == [True, False]
+    assert hard_cases.contacts(Split(places, np.tile([0, 1, 2], (2, 1)), (0, 1))).tolist() == [2, 1]
+    assert hard_cases.contacts(Split(places, np.tile([0, 0, 1], (2, 1)), (0, 1))).tolist() == [1, 0]
+
+
+def test_smoothing_never_joins_a_head_to_a_tail():
+    head_body_tail_head = np.c_[np.zeros(4), np.arange(4) / 2, np.eye(3)[[0, 1, 2, 0]]]
+    (reached,) = hard_cases.smoothed(head_body_tail_head[None]) > 0
+    assert reached[0].tolist() == [True, True, True, False]
 
 
 def test_a_window_holds_a_spot_but_not_two_far_apart():
@@ -43,10 +49,22 @@ def test_the_bundled_constellation_parses_two_squares_in_fresh_scenes(rng):
     assert found["two squares: scenes"] > 0.8
 
 
+def test_every_object_of_the_bundled_scae_is_on_for_some_digits_and_off_for_most(mnist):
+    on = load_bundled("scae").predict(mnist.test.pixels()) ** 2 > 0.5
+    assert on.mean(axis=0).min() > 0.05 and on.mean(axis=0).max() < 0.3
+
+
+@pytest.mark.slow
+def test_the_bundled_scaes_objects_have_learned_and_share_the_work(mnist):
+    found = hard_cases.scae(load_bundled("scae"), mnist.test.take(slice(2000)))
+    assert found["objects' presences, roots"] > found["untrained objects' presences, roots"] + 0.2
+    assert found["least share of parts that an object explains"] > 0.5 / 24
+
+
 @pytest.mark.slow
 def test_the_bundled_gloms_islands_stay_in_fresh_scenes(rng):
     found = hard_cases.glom(load_bundled("glom"), worm_scenes(1000, rng))
-    assert min(found[f"{steps} steps"] for steps in (8, 9, 12, 24)) > 0.92
+    assert min(found[f"{steps} steps, all: cells"] for steps in (8, 9, 12, 24)) > 0.92
 
 
 @pytest.mark.slow

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from capsules_np._arrays import rng_at
 from capsules_np.checks.cases import tiny_models, tiny_problem
+from capsules_np.checks.table import model_errors
 from capsules_np.layers import reference as layers_loops
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.scae import reference as scae_loops
@@ -70,12 +72,66 @@ def test_several_looks_keep_the_votes_that_fit_best(rng):
         assert_allclose(V[n], votes[np.argmin(costs)][0], atol=1e-9)
 
 
+def test_points_with_no_flag_of_presence_are_refused(rng):
+    model = tiny_models()["constellation"]
+    params, state, x, _ = tiny_problem(model, rng)
+    with pytest.raises(ValueError, match="x must have shape"):
+        model.predict(params, state, x[:, :, :2])
+
+
+def parts_by_loops(params, x, noise=0):
+    raw = layers_loops.perceptron(params, "encoder", x.reshape(2, -1)).reshape(2, 3, 7)
+    M, d = scae_loops.affine_pose(raw[..., :6]), layers_loops.sigmoid(raw[..., 6] + noise)
+    return M, d, layers_loops.warp(layers_loops.sigmoid(10 * params["templates"]), M, size=(4, 5))
+
+
+def objects_by_loops(params, M, d, noise=0):
+    parts = np.dstack([2 * (M - np.eye(2, 3)).reshape(2, 3, 6), d]).reshape(2, -1)
+    raw = layers_loops.perceptron(params, "objects", parts).reshape(2, 2, 7)
+    V = scae_loops.object_votes(scae_loops.affine_pose(0.3 * raw[..., :6]), params["objects.OP"])
+    return V, layers_loops.sigmoid(raw[..., 6] + noise)
+
+
 def test_the_stacked_loss_equals_the_plain_loops(rng):
     model = tiny_models()["scae"]
     params, state, x, targets = tiny_problem(model, rng)
-    raw = layers_loops.perceptron(params, "encoder", x.reshape(2, -1)).reshape(2, 3, 7)
-    M, d = scae_loops.affine_pose(raw[..., :6]), layers_loops.sigmoid(raw[..., 6])
-    T = layers_loops.warp(layers_loops.sigmoid(10 * params["templates"]), M, size=(4, 5))
+    noise = rng_at(0.3).uniform(-1, 1, (2, 5))
+    M, d, T = parts_by_loops(params, x, noise[:, :3])
+    V, a = objects_by_loops(params, M, d, noise[:, 3:])
+    M, V = ((pose * [0.4, 0.4, 1]).reshape(*pose.shape[:-2], 6) for pose in (M, V))
+    expected = (
+        scae_loops.pixel_mixture(T[:1], d[:1], x[:1, ..., 0])
+        + scae_loops.object_mixture(M, d, V, a, 0.05 + np.exp(params["objects.spread"]))
+        + model.sparsity_weight * scae_loops.prior_loss(a, rho=0.2)
+    )
+    outcome, _ = model.loss_forward(params, state, x, targets, progress=0.3)
+    assert outcome.loss == pytest.approx(expected)
+    _, quiet = objects_by_loops(params, *parts_by_loops(params, x)[:2])
+    assert_allclose(model.predict(params, state, x) ** 2, quiet)
+
+
+def test_the_objects_wait_for_their_share_of_the_run(rng):
+    model = replace(tiny_models()["scae"], objects_from=0.4)
+    problem = tiny_problem(model, rng)
+    for progress, waiting in ((0.39, True), (0.4, False)):
+        outcome, cache = model.loss_forward(*problem, progress=progress)
+        grads = model.loss_backward(1.0, cache)
+        assert (outcome.loss == outcome.metrics["pixel_loss"]) == waiting
+        assert all(g.any() != (waiting and name.startswith("objects")) for name, g in grads.items())
+
+
+COMPETING = replace(tiny_models()["scae"], independent=False, noise=0, redraw_every=1)
+
+
+@pytest.mark.gradients
+def test_competing_objects_have_the_right_gradients(rng):
+    assert max(model_errors(replace(COMPETING, noise=1), rng).values()) < 1e-6
+
+
+def test_the_loss_of_competing_objects_equals_the_plain_loops(rng):
+    model = COMPETING
+    params, state, x, targets = tiny_problem(model, rng)
+    M, d, T = parts_by_loops(params, x)
     parts = [np.c_[M[n].reshape(3, 6), d[n], np.eye(3)] for n in range(2)]
     objects = np.array([scae_loops.set_transformer(params, p, blocks=1, heads=2) for p in parts])
     V = scae_loops.object_votes(scae_loops.affine_pose(objects[..., :6]), params["objects.OP"])

@@ -10,9 +10,11 @@ from capsules_np.papers.scae.affine_pose import affine_pose_backward, affine_pos
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.matching_loss import matching_loss_backward, matching_loss_forward
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
+from capsules_np.papers.scae.object_mixture import object_mixture_backward, object_mixture_forward
 from capsules_np.papers.scae.object_votes import object_votes_backward, object_votes_forward
 from capsules_np.papers.scae.part_mixture import part_mixture_backward, part_mixture_forward
 from capsules_np.papers.scae.pixel_mixture import pixel_mixture_backward, pixel_mixture_forward
+from capsules_np.papers.scae.prior_loss import prior_loss_backward, prior_loss_forward
 from capsules_np.papers.scae.sparsity_loss import sparsity_loss_backward, sparsity_loss_forward
 
 
@@ -21,6 +23,8 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     pixel_mixture = pair(pixel_mixture_forward, pixel_mixture_backward, reference.pixel_mixture)
     object_votes = pair(object_votes_forward, object_votes_backward, reference.object_votes)
     part_mixture = pair(part_mixture_forward, part_mixture_backward, reference.part_mixture)
+    object_mixture = pair(object_mixture_forward, object_mixture_backward, reference.object_mixture)
+    prior_loss = pair(prior_loss_forward, prior_loss_backward, reference.prior_loss)
     sparsity_loss = pair(sparsity_loss_forward, sparsity_loss_backward, reference.sparsity_loss)
     matching_loss = pair(matching_loss_forward, matching_loss_backward, reference.matching_loss)
 
@@ -33,6 +37,10 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         "object_votes": object_votes(normal(rng, OV=(5, 4, 2, 3), OP=(4, 6, 2, 3))),
         "object_votes, for points": object_votes(normal(rng, OV=(5, 4, 2, 3), OP=(4, 6, 2, 1))),
         "part_mixture": part_mixture(parts | normal(rng, V=(2, 3, 5, 4), z=(2, 3, 5)), sigma=0.8),
+        "object_mixture": object_mixture(
+            share(rng, x=(2, 5, 4), d=(2, 5), V=(2, 3, 5, 4), a=(2, 3), sigma=(3, 5))
+        ),
+        "prior_loss": prior_loss(share(rng, a=(3, 4)), rho=0.3),
         "sparsity_loss": sparsity_loss(share(rng, a=(3, 4))),
         "matching_loss": matching_loss(normal(rng, V=(3, 5, 2), z=(3, 5)), **scene),
         "matching_loss, all or none": matching_loss(
@@ -42,10 +50,11 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
 
 
 _ENCODER: dict[str, Any] = {"width": 4, "blocks": 1, "heads": 2}
+_UPPER: dict[str, Any] = _ENCODER | {"independent": True, "noise": 1, "redraw_every": 2}
 TINY = {
     "constellation": ConstellationAutoencoder(corners=(3, 2), all_or_none=True, **_ENCODER),
     "scae": StackedCapsuleAutoencoder(
-        (4, 5, 1), parts=3, template_size=3, hidden=4, objects=2, object_weight=1, **_ENCODER
+        (4, 5, 1), parts=3, template_size=3, hidden=4, objects=2, object_weight=1, **_UPPER
     ),
 }
 

@@ -1,5 +1,7 @@
 """How `constellation` and `scae` are trained and scored. Neither sees a label in training."""
 
+from functools import partial
+
 from capsules_np.datasets.dataset import Split
 from capsules_np.papers.clustering import cluster_accuracy, k_means_on_scenes, matched_accuracy
 from capsules_np.papers.entry import Entry, Task, no_targets
@@ -8,6 +10,7 @@ from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
 from capsules_np.papers.scae.scenes import constellation_dataset
 from capsules_np.papers.settings import Settings
 
+RESTARTS = 50  # of k-means: with ten, it often misses the tightest clusters, and loses a digit
 MOST_CLUSTERED = 10_000  # images, whose pixels k-means must hold all at once
 
 
@@ -35,13 +38,26 @@ CONSTELLATION = Entry(
 )
 SCAE = Entry(
     StackedCapsuleAutoencoder,
-    Settings(epochs=2, learning_rate=3e-3, shift=0),
+    Settings(epochs=20, learning_rate=2e-3, shift=0, shard_size=64),
     Task(
         "clustering accuracy",
-        cluster_accuracy,
+        partial(cluster_accuracy, restarts=RESTARTS),
         no_targets,
         baseline=("k-means on the pixels", _on_pixels),
     ),
+    sizes={
+        "parts": 16,
+        "objects": 24,
+        "width": 64,
+        "pose_sigma": 0.3,
+        # So small that the objects hardly pull on the parts. Adam gives them full steps anyway.
+        "object_weight": 1e-3,
+        "sparsity_weight": 1e-3,
+        "independent": True,
+        "noise": 2.0,
+        "redraw_every": 4,
+        "objects_from": 0.5,
+    },
     report="report_unsupervised:scae_report",
     fixed_shards=True,
 )

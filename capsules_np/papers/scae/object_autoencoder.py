@@ -1,4 +1,4 @@
-"""The upper half of a stacked capsule autoencoder: objects that predict the parts' poses."""
+"""The encoder of `CompetingObjects`: a Set Transformer, whose objects vote for the parts' poses."""
 
 from dataclasses import dataclass
 

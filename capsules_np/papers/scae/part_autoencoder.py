@@ -25,12 +25,14 @@ class PartEncoderCache:
     presence: SigmoidCache
 
 
-def part_encoder_forward(params: Params, x: Array) -> tuple[tuple[Array, Array], PartEncoderCache]:
+def part_encoder_forward(
+    params: Params, x: Array, *, noise: Array | float = 0.0
+) -> tuple[tuple[Array, Array], PartEncoderCache]:
     """Images x (n, height, width) -> the parts' poses M (n, m, 2, 3) and presences d (n, m)."""
     z, layers = perceptron_forward(params, x.reshape(len(x), -1), name="encoder", layers=3)
     z = z.reshape(len(x), -1, CAPSULE)
     M, pose = affine_pose_forward(z[:, :, :6])
-    d, presence = sigmoid_forward(z[:, :, 6])
+    d, presence = sigmoid_forward(z[:, :, 6] + noise)
     return (M, d), PartEncoderCache(layers, pose, presence)
 
 

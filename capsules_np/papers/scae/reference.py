@@ -55,6 +55,20 @@ def part_mixture(x: Array, d: Array, V: Array, z: Array, *, sigma: float = 1.0) 
     return total / len(x)
 
 
+def object_mixture(x: Array, d: Array, V: Array, a: Array, sigma: Array) -> float:
+    total = 0.0
+    for n, m in np.ndindex(d.shape):
+        p = sum(a[n, k] * _gaussian(x[n, m], V[n, k, m], sigma[k, m]) for k in range(len(sigma)))
+        total -= float(d[n, m]) * math.log(1e-4 + p)
+    return total / len(x)
+
+
+def prior_loss(a: Array, *, rho: float) -> float:
+    between = [(sum(column) / len(column) - rho) ** 2 for column in a.T]
+    within = [(sum(row) - rho * len(row)) ** 2 for row in a]
+    return float(500 * np.mean(between) + 0.3 * np.mean(within))
+
+
 def sparsity_loss(a: Array) -> float:
     def entropy(q: Array) -> float:
         return -sum(share * math.log(share) for share in q)

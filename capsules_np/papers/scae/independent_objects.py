@@ -1,0 +1,131 @@
+"""The upper half of a stacked capsule autoencoder: objects that are each present, or not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from capsules_np._arrays import Array, Params, Shapes
+from capsules_np.layers.perceptron import (
+    PerceptronCache,
+    perceptron_backward,
+    perceptron_forward,
+    perceptron_shapes,
+)
+from capsules_np.layers.sigmoid import SigmoidCache, sigmoid_backward, sigmoid_forward
+from capsules_np.papers.scae.affine_pose import (
+    AffinePoseCache,
+    affine_pose_backward,
+    affine_pose_forward,
+)
+from capsules_np.papers.scae.object_mixture import (
+    ObjectMixtureCache,
+    object_mixture_backward,
+    object_mixture_forward,
+)
+from capsules_np.papers.scae.object_votes import (
+    ObjectVotesCache,
+    object_votes_backward,
+    object_votes_forward,
+)
+from capsules_np.papers.scae.part_autoencoder import CAPSULE
+from capsules_np.papers.scae.prior_loss import (
+    PriorLossCache,
+    prior_loss_backward,
+    prior_loss_forward,
+)
+
+IDENTITY = np.eye(2, 3, dtype=np.float32)
+INPUT_GAIN = 2  # poses differ little from the identity, and the encoder should see that clearly
+POSE_GAIN = 0.3  # an object that moved freely from the start would pass for any digit
+MATTERS = np.array([0.4, 0.4, 1] * 2, np.float32)  # of a pose's entries, its place counts most
+LEAST_SIGMA = 0.05  # or a vote could gain without limit by fitting one part exactly
+RHO = 0.2
+
+
+@dataclass(frozen=True)
+class ObjectEncoderCache:
+    layers: PerceptronCache
+    pose: AffinePoseCache
+    presence: SigmoidCache
+
+
+def object_encoder_forward(
+    params: Params, M: Array, d: Array, *, noise: Array | float = 0.0
+) -> tuple[tuple[Array, Array], ObjectEncoderCache]:
+    """Parts M (n, m, 2, 3), d (n, m) -> the objects' poses OV (n, k, 2, 3), presences a (n, k)."""
+    n, m = d.shape
+    parts = np.dstack([INPUT_GAIN * (M - IDENTITY).reshape(n, m, 6), d])
+    z, layers = perceptron_forward(params, parts.reshape(n, -1), name="objects", layers=3)
+    z = z.reshape(n, -1, CAPSULE)
+    OV, pose = affine_pose_forward(POSE_GAIN * z[:, :, :6])
+    a, presence = sigmoid_forward(z[:, :, 6] + noise)
+    return (OV, a), ObjectEncoderCache(layers, pose, presence)
+
+
+def object_encoder_backward(
+    upstream: tuple[Array, Array], cache: ObjectEncoderCache
+) -> tuple[Params, Array, Array]:
+    """(dOV, da) -> the parameters' gradients, dM and dd."""
+    dOV, da = upstream
+    dpose = POSE_GAIN * affine_pose_backward(dOV, cache.pose)
+    dz = np.dstack([dpose, sigmoid_backward(da, cache.presence)])
+    grads, dparts = perceptron_backward(dz.reshape(len(dz), -1), cache.layers)
+    dparts = dparts.reshape(len(dz), -1, CAPSULE)
+    return grads, INPUT_GAIN * dparts[:, :, :6].reshape(len(dz), -1, 2, 3), dparts[:, :, 6]
+
+
+@dataclass(frozen=True)
+class IndependentCache:
+    encoder: ObjectEncoderCache
+    votes: ObjectVotesCache
+    mixture: ObjectMixtureCache
+    prior: PriorLossCache
+
+
+@dataclass(frozen=True)
+class IndependentObjects:
+    parts: int
+    objects: int
+    width: int
+    first_sigma: float
+
+    def loss_forward(
+        self, params: Params, M: Array, d: Array, *, noise: Array | float = 0.0
+    ) -> tuple[tuple[Array, Array], IndependentCache]:
+        """The parts -> the part loss, and the sparsity loss."""
+        (OV, a), encoder = object_encoder_forward(params, M, d, noise=noise)
+        V, votes = object_votes_forward(OV, params["objects.OP"])
+        x, V = MATTERS * M.reshape(*d.shape, 6), MATTERS * V.reshape(*V.shape[:3], 6)
+        sigma = LEAST_SIGMA + np.exp(params["objects.spread"])
+        part_loss, mixture = object_mixture_forward(x, d, V, a, sigma)
+        sparsity_loss, prior = prior_loss_forward(a, rho=RHO)
+        return (part_loss, sparsity_loss), IndependentCache(encoder, votes, mixture, prior)
+
+    def loss_backward(
+        self, upstream: tuple[float, float], cache: IndependentCache
+    ) -> tuple[Params, Array, Array]:
+        """Return the parameters' gradients, dM and dd."""
+        dpart, dsparsity = upstream
+        dx, dd, dV, da, dsigma = object_mixture_backward(dpart, cache.mixture)
+        da = da + prior_loss_backward(dsparsity, cache.prior)
+        dOV, dOP = object_votes_backward((MATTERS * dV).reshape(cache.votes.shape), cache.votes)
+        grads, dM, dd_encoder = object_encoder_backward((dOV, da), cache.encoder)
+        grads |= {"objects.OP": dOP, "objects.spread": dsigma * (cache.mixture.sigma - LEAST_SIGMA)}
+        return grads, dM + (MATTERS * dx).reshape(dM.shape), dd + dd_encoder
+
+    def presences(self, params: Params, M: Array, d: Array) -> Array:
+        return object_encoder_forward(params, M, d)[0][1]
+
+    def shapes(self) -> Shapes:
+        m, k = self.parts, self.objects
+        shapes = perceptron_shapes("objects", m * CAPSULE, self.width, self.width, k * CAPSULE)
+        return shapes | {"objects.OP": (k, m, 2, 3), "objects.spread": (k, m)}
+
+    def start(self, params: Params, rng: np.random.Generator) -> Params:
+        """What differs from `he_init`: each object starts upright, faint, and unsure of itself."""
+        return {
+            "objects3.w": 0.05 * params["objects3.w"],
+            "objects3.b": np.array([0, 0, 0, 0, 0, 0, -2.2] * self.objects, np.float32),
+            "objects.spread": np.full_like(params["objects.spread"], math.log(self.first_sigma)),
+        }
