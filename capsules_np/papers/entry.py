@@ -48,6 +48,7 @@ class Entry:
     task: Task = field(default_factory=Task)
     sizes: dict[str, Any] = field(default_factory=dict)  # where they are not the class's defaults
     sizes_for: Callable[[int], dict[str, int]] = lambda side: {}  # images with this shorter side
+    idle: tuple[str, ...] = ()  # settings that `sizes` leave unused: giving one sets those aside
     own_data_rate: float = 1.0  # the share of the recipe's learning rate that is safe off MNIST
     scores_are: str = "capsule length"
     report: str = "report:classifier_report"  # what draws it, as MODULE:FUNCTION in `plots`
@@ -61,5 +62,6 @@ class Entry:
     def build(self, image_shape: tuple[int, ...], classes: int, **changes: Any) -> Any:
         grey = (1,) if len(image_shape) == 2 else ()
         data = {"image_shape": (*image_shape, *grey), "classes": classes}
-        sizes = self.sizes | self.sizes_for(min(image_shape[:2]))
+        sizes = {} if changes.keys() & self.idle else self.sizes
+        sizes = sizes | self.sizes_for(min(image_shape[:2]))
         return self.model_class(**{k: data[k] for k in data.keys() & self.fields} | sizes | changes)

@@ -252,7 +252,7 @@ r"""
 
 The upper half is lesson 17's idea, with whole poses for points. An encoder reads the parts, and gives each object $k$ a pose $OV_k$ and a presence $o_k$. Each part has
 an identity, and so a fixed place in the input, and three dense layers will do for the Set Transformer. The object votes
-$V_{km} = OV_k \, OP_{km}$ for the pose $M_m$ of each part, six numbers in all.
+$V_{km} = OV_k \, OP_{km}$ for the pose $M_m$ of each part, six numbers in all. $OP_{km}$ is learned, and says where part $m$ lies within object $k$.
 
 Here we can use the mixture as its authors' code has it, since only the votes *for part $m$* can explain it, and they cannot pile up with the others. The **part loss** counts each part as far as
 it is present:
@@ -342,7 +342,7 @@ assert same(do, numerical_gradient(lambda o: sum(priors(o, 0.2)), o))
 r"""
 The priors like the last two cases equally. They only ration presence, and the part loss decides where it is spent: on the images whose parts an object can explain.
 
-Here is the library's upper half. It follows the paper in calling the parts' presences `d`, and the objects' `a`. `MATTERS` counts a pose's matrix at 0.4 of its place, and no spread may fall below `LEAST_SIGMA`, 0.05.
+Here is the library's upper half. It follows the paper in calling the parts' presences `d`, and the objects' `a`. `MATTERS` scales each pose's matrix $A$ by 0.4, so that its move $t$ counts for more, and no spread may fall below `LEAST_SIGMA`, 0.05.
 """
 
 # %%
@@ -359,7 +359,7 @@ As in the paper, training adds random noise to the logit of every presence, here
 
 ## What are the objects?
 
-For each object, take the 40 digits in which it is most present. The upper row is their mean. The lower row is the mean of the parts that this object explains in them.
+For each object, take the 40 digits in which it is most present. The upper row is their mean. The lower row is the mean of the parts that this object explains in them. We number the objects in the order of the digits that they prefer.
 """
 
 # %%
@@ -377,22 +377,32 @@ def portrait(k):
     return x[top, :, :, 0].mean(axis=0), own / own.max()
 
 
-for half in np.split(order, 2):
-    wholes, own_parts = zip(*map(portrait, half), strict=True)
-    image_rows({"its digits": wholes, "its parts": own_parts}, columns=half)
-heatmap(by_digit[:, order], "object capsule, in the order above", "digit", title="Mean presence")
+for half in np.split(np.arange(model.objects), 2):
+    wholes, own_parts = zip(*map(portrait, order[half]), strict=True)
+    image_rows({"its digits": wholes, "its parts": own_parts}, columns=[f"obj. {k}" for k in half])
+ax = panels(1, width=7, height=3.2)
+heatmap(by_digit[:, order], "object", "digit", title="Mean presence", ax=ax)
+ax.set(xticks=range(model.objects), yticks=range(10))
+
+explained = (R * part_presences[:, None]).sum(axis=2)  # how many parts, (n, k)
+print(
+    f"an object that is over half present explains {np.median(explained[objects > 0.5]):.1f} parts"
+)
+print(
+    f"fainter objects do {explained[objects <= 0.5].sum() / explained.sum():.0%} of the explaining"
+)
 
 # %% [markdown]
 r"""
-Every object is in use, and most prefer one or two digits. But look at the lower rows: none of them is a whole digit. An object explains a stroke or two, *as that stroke lies in its kind of digit*: the top of a 7, say, or the bar of a 4.
-Nothing in the loss asks for more, since each part chooses its object alone. So a digit is told by which handful of objects is on.
+Every object is in use, and most prefer one or two digits. But look at the lower rows: but for two 1s, none is a whole digit. An object mostly explains one stroke, *as that stroke lies in its kind of digit*: the top of a 7, say, or the bar of a 4.
+Nothing in the loss asks for more, since each part chooses its object alone. These are not yet the paper's objects, and the faint ones do half of the work. Still, the pattern of their presences tells the digit.
 
 ## Did it find the digits?
 
 Each digit is now 24 numbers. We take the **square roots** of its objects' presences, which is what `predict` returns: the root lets a faint presence count beside a full one. Cut those into ten clusters with k-means, keeping the tightest of 50 starts. Only then bring in the labels, to pair each cluster with one digit in the
-best way. The score is the share of digits whose cluster has their name.
+best way. The score is the share of digits whose cluster has their name. Training saw no label, but we did choose its settings by this score, on validation digits.
 
-How much of that is the objects' doing? We cluster in the same way the raw pixels, the parts alone, and the presences from an untrained upper half on the trained parts. These figures are recorded, on the 10,000 test digits.
+How much of that is the objects' doing? We also cluster the raw pixels, the parts alone, and the presences from an untrained upper half on the trained parts. These figures are recorded, on the 10,000 test digits.
 """
 
 # %%
@@ -402,19 +412,19 @@ clustered = [name for name in hard if name.startswith(("parts'", "untrained", "o
 scores = {"pixels": record["baseline_accuracy"]} | {name: hard[name] for name in clustered}
 bars(scores, "digits right", form="{:.1%}")
 
-print(f"{'':44}{'objects':>8}{'best of parts':>15}{'rarest object':>15}")
+print(f"{'':52}{'objects':>8}{'best of parts':>15}{'rarest object':>15}")
 for run in (record, *record["other_runs"]):
     found = run["hard_cases"]
     of_parts = max(found[name] for name in clustered if name.startswith("parts'"))
     rarest = found["least share of digits with an object on"]
-    print(f"{run['command']:44}{run['test_accuracy']:8.1%}{of_parts:15.1%}{rarest:15.1%}")
+    print(f"{run['command']:52}{run['test_accuracy']:8.1%}{of_parts:15.1%}{rarest:15.1%}")
 
 # %% [markdown]
 r"""
 The pixels give 55%, and the objects 92%. Yet **the gain is the parts' doing**. Their poses and presences together, 112 numbers, cluster a little better than the objects do. The objects pack nearly all of that into 24 numbers, and they have to learn it, since
-untrained ones lose a third. They add no accuracy.
+untrained ones lose a third. They bring no consistent gain in accuracy.
 
-The table repeats the run with other seeds, and for twice as long. "Rarest object" is the share of digits in which the least used object is over half present. Every run passes 91%, and none has a dead object. Twice the training moves the score by about as much as a new seed does. In no run do the objects differ from the best of the parts by more than a point and a half.
+The table repeats the run with other seeds, and for twice as long. "Rarest object" is the share of digits in which the least used object is over half present. Every run passes 91%, and none has a dead object. Twice the training moves the score by about as much as a new seed does, though without the roots it costs seed 0 nearly four points. In no run do the objects differ from the best of the parts by more than a point and a half.
 
 ### The hardest cases
 
@@ -439,6 +449,11 @@ for found in (run["hard_cases"] for run in (record, *record["other_runs"])):
     ours = found["objects' presences, roots"]
     assert ours > 0.91 and abs(ours - found["parts' poses and presences"]) < 0.015
     assert found["least share of digits with an object on"] > 0.05
+longer = next(run for run in record["other_runs"] if run["command"].endswith("--epochs 40"))
+assert 0.03 < hard["objects' presences"] - longer["hard_cases"]["objects' presences"] < 0.04
+assert np.median(explained[objects > 0.5]) < 1.5
+assert 0.4 < explained[objects <= 0.5].sum() / explained.sum() < 0.6
+assert model.reconstruct(params, {}, 0 * x[:1]).max() > 0.3
 assert min(range(10), key=lambda digit: hard[f"digit {digit}"]) == 7
 assert np.bincount(named[(digits.labels == 7) & (named != 7)]).argmax() == 9
 assert (
@@ -447,7 +462,7 @@ assert (
 
 # %% [markdown]
 r"""
-The hardest digit is 7: one in five goes astray, most often among the 9s. And moving the digits by up to two pixels costs 17 points. The poses could describe such a move, but dense encoders that saw only centred digits do not find it.
+The hardest digit is 7: one in five goes astray, most often among the 9s. And moving the digits by up to two pixels costs 17 points. The poses could describe such a move, but dense encoders that saw only centred digits do not find it. Nor have they met a blank image, in which they still find some parts.
 
 ### How far is the paper?
 

@@ -120,6 +120,11 @@ def test_the_objects_wait_for_their_share_of_the_run(rng):
         assert all(g.any() != (waiting and name.startswith("objects")) for name, g in grads.items())
 
 
+def test_sizing_the_set_transformer_gives_the_model_that_has_one():
+    built = CATALOGUE["scae"].build((28, 28, 1), 10, blocks=2)
+    assert built == type(built)((28, 28, 1), blocks=2) and not built.independent
+
+
 COMPETING = replace(tiny_models()["scae"], independent=False, noise=0, redraw_every=1)
 
 

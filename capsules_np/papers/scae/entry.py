@@ -58,6 +58,7 @@ SCAE = Entry(
         "redraw_every": 4,
         "objects_from": 0.5,
     },
+    idle=("blocks", "heads"),
     report="report_unsupervised:scae_report",
     fixed_shards=True,
 )

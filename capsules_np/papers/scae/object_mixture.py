@@ -1,4 +1,4 @@
-"""Each part's pose under a mixture of votes, with the paper's own presences and spreads."""
+"""Each part's pose under a mixture of votes, with independent presences and learned spreads."""
 
 import math
 from dataclasses import dataclass
