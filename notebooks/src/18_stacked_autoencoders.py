@@ -394,7 +394,7 @@ print(
 
 # %% [markdown]
 r"""
-Every object is in use, and most prefer one or two digits. But look at the lower rows: but for two 1s, none is a whole digit. An object mostly explains one stroke, *as that stroke lies in its kind of digit*: the top of a 7, say, or the bar of a 4.
+Every object is in use, and most prefer one or two digits. But look at the lower rows: but for two 1s, none is a whole digit. An object mostly explains one stroke, *as that stroke lies in its kind of digit*: the top of a 7, say, or the stem of a 4.
 Nothing in the loss asks for more, since each part chooses its object alone. These are not yet the paper's objects, and the faint ones do half of the work. Still, the pattern of their presences tells the digit.
 
 ## Did it find the digits?
