@@ -12,7 +12,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np.cli.scored import for_the_model, options_for
-from capsules_np.cli.weights import chosen_weights
+from capsules_np.cli.weights import chosen_classifier
 from capsules_np.datasets.load import read_dataset
 from capsules_np.datasets.pictures.files import Picture
 from capsules_np.playground.digit import DigitRoom
@@ -30,11 +30,7 @@ def run(args: Namespace) -> int:
 
     from capsules_np.playground.server import app_for
 
-    trained, which = chosen_weights(args.checkpoint, "small")
-    if trained.entry.task.targets:
-        raise InputError(
-            f"the {trained.name} model does not classify images; choose one such as small"
-        )
+    trained, which = chosen_classifier(args.checkpoint, "small")
     with _listening_on(args.port) as listener:
         note(which)
         app, port = app_for(Playground(digit_room(trained))), listener.getsockname()[1]

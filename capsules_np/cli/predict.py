@@ -10,18 +10,14 @@ from capsules_np.cli.arguments import READING_FLAGS, given
 from capsules_np.cli.figures import check_plot_path, save_figure
 from capsules_np.cli.messages import json_label, printable
 from capsules_np.cli.predict_table import is_table, read_table_with
-from capsules_np.cli.weights import chosen_weights
+from capsules_np.cli.weights import chosen_classifier
 from capsules_np.datasets.readers.data_files import kind_of
 from capsules_np.training.progress import note
 from capsules_np.training.reading import MOST_ROWS, Reading, read_with
 
 
 def run(args: Namespace) -> int:
-    trained, which = chosen_weights(args.checkpoint, args.model)
-    if trained.entry.task.targets:
-        raise InputError(
-            f"the {trained.name} model does not classify images; choose one such as small"
-        )
+    trained, which = chosen_classifier(args.checkpoint, args.model)
     if args.plot:
         check_plot_path(args.plot, args.images)
     note(which)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from capsules_np._errors import InputError
 from capsules_np.cli.run_folder import CHECKPOINT
 from capsules_np.training.checkpoint import Checkpoint, bundled_path, load_checkpoint
 
@@ -15,3 +16,13 @@ def chosen_weights(checkpoint: Path | None, name: str | None) -> tuple[Checkpoin
         trained,
         f"Using the {'' if checkpoint else 'bundled '}{trained.name} weights in {path}",
     )
+
+
+def chosen_classifier(checkpoint: Path | None, name: str | None) -> tuple[Checkpoint, str]:
+    """The same, for a command that needs the classes of images."""
+    trained, which = chosen_weights(checkpoint, name)
+    if trained.entry.task.targets:
+        raise InputError(
+            f"the {trained.name} model does not classify images; choose one such as small"
+        )
+    return trained, which

@@ -10,10 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from capsules_np._arrays import Array
 from capsules_np.datasets.dataset import Split
 from capsules_np.layers.windows import shifted
-from capsules_np.papers.clustering import (
-    matched_accuracy,
-    named_clusters,
-)
+from capsules_np.papers.clustering import matched_accuracy, named_clusters
 from capsules_np.papers.entry import accuracy
 from capsules_np.papers.glom.entry import islands
 from capsules_np.papers.scae.entry import RESTARTS
@@ -68,11 +65,10 @@ def scae(trained: Checkpoint, test: Split) -> dict[str, float]:
     }
     R = model.upper.loss_forward(trained.params, M, d)[1].mixture.R
     on, explained = (a > 0.5).mean(axis=0), np.einsum("nkm,nm->k", R, d) / d.sum()
-    return {name: float(some.mean()) for name, some in right.items()} | {
-        **{
-            f"digit {k}": float(right["objects' presences, roots"][labels == k].mean())
-            for k in range(10)
-        },
+    found = {name: float(some.mean()) for name, some in right.items()}
+    for k in range(10):
+        found[f"digit {k}"] = float(right["objects' presences, roots"][labels == k].mean())
+    return found | {
         "least share of digits with an object on": float(on.min()),
         "most share of digits with an object on": float(on.max()),
         "least share of parts that an object explains": float(explained.min()),
@@ -114,11 +110,10 @@ def glom(trained: Checkpoint, test: Split) -> dict[str, float]:
     }
     for name, L in (embeddings | {"no learning": smoothed(test.images)}).items():
         groups = islands(L)
+        exact = exactly_right(groups, test.labels)
         for kind, some in kinds.items():
             found[f"{name}, {kind}: cells"] = matched_accuracy(groups[some], test.labels[some])
-            found[f"{name}, {kind}: scenes"] = float(
-                exactly_right(groups, test.labels)[some].mean()
-            )
+            found[f"{name}, {kind}: scenes"] = float(exact[some].mean())
     return found
 
 

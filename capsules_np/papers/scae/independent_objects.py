@@ -7,16 +7,13 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes
 from capsules_np.layers.perceptron import (
-    PerceptronCache,
-    perceptron_backward,
-    perceptron_forward,
     perceptron_shapes,
 )
-from capsules_np.layers.sigmoid import SigmoidCache, sigmoid_backward, sigmoid_forward
-from capsules_np.papers.scae.affine_pose import (
-    AffinePoseCache,
-    affine_pose_backward,
-    affine_pose_forward,
+from capsules_np.papers.scae.capsule_encoder import (
+    CAPSULE,
+    CapsuleEncoderCache,
+    capsule_encoder_backward,
+    capsule_encoder_forward,
 )
 from capsules_np.papers.scae.object_mixture import (
     ObjectMixtureCache,
@@ -28,7 +25,6 @@ from capsules_np.papers.scae.object_votes import (
     object_votes_backward,
     object_votes_forward,
 )
-from capsules_np.papers.scae.part_autoencoder import CAPSULE
 from capsules_np.papers.scae.prior_loss import (
     PriorLossCache,
     prior_loss_backward,
@@ -43,41 +39,26 @@ LEAST_SIGMA = 0.05  # or a vote could gain without limit by fitting one part exa
 RHO = 0.2
 
 
-@dataclass(frozen=True)
-class ObjectEncoderCache:
-    layers: PerceptronCache
-    pose: AffinePoseCache
-    presence: SigmoidCache
-
-
 def object_encoder_forward(
     params: Params, M: Array, d: Array, *, noise: Array | float = 0.0
-) -> tuple[tuple[Array, Array], ObjectEncoderCache]:
+) -> tuple[tuple[Array, Array], CapsuleEncoderCache]:
     """Parts M (n, m, 2, 3), d (n, m) -> the objects' poses OV (n, k, 2, 3), presences a (n, k)."""
-    n, m = d.shape
-    parts = np.dstack([INPUT_GAIN * (M - IDENTITY).reshape(n, m, 6), d])
-    z, layers = perceptron_forward(params, parts.reshape(n, -1), name="objects", layers=3)
-    z = z.reshape(n, -1, CAPSULE)
-    OV, pose = affine_pose_forward(POSE_GAIN * z[:, :, :6])
-    a, presence = sigmoid_forward(z[:, :, 6] + noise)
-    return (OV, a), ObjectEncoderCache(layers, pose, presence)
+    parts = np.dstack([INPUT_GAIN * (M - IDENTITY).reshape(*d.shape, 6), d])
+    return capsule_encoder_forward(params, parts, name="objects", pose_gain=POSE_GAIN, noise=noise)
 
 
 def object_encoder_backward(
-    upstream: tuple[Array, Array], cache: ObjectEncoderCache
+    upstream: tuple[Array, Array], cache: CapsuleEncoderCache
 ) -> tuple[Params, Array, Array]:
     """(dOV, da) -> the parameters' gradients, dM and dd."""
-    dOV, da = upstream
-    dpose = POSE_GAIN * affine_pose_backward(dOV, cache.pose)
-    dz = np.dstack([dpose, sigmoid_backward(da, cache.presence)])
-    grads, dparts = perceptron_backward(dz.reshape(len(dz), -1), cache.layers)
-    dparts = dparts.reshape(len(dz), -1, CAPSULE)
-    return grads, INPUT_GAIN * dparts[:, :, :6].reshape(len(dz), -1, 2, 3), dparts[:, :, 6]
+    grads, dparts = capsule_encoder_backward(upstream, cache)
+    dparts = dparts.reshape(len(dparts), -1, CAPSULE)
+    return grads, INPUT_GAIN * dparts[:, :, :6].reshape(len(dparts), -1, 2, 3), dparts[:, :, 6]
 
 
 @dataclass(frozen=True)
 class IndependentCache:
-    encoder: ObjectEncoderCache
+    encoder: CapsuleEncoderCache
     votes: ObjectVotesCache
     mixture: ObjectMixtureCache
     prior: PriorLossCache
