@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 train: $(VENV)/.has-core
 	$(BIN)/capsules-np train $(ARGS)
 
-play: $(VENV)/.has-core
+play: $(VENV)/.has-play
 	$(BIN)/capsules-np play $(ARGS)
 
 book: $(VENV)/.has-book book/node_modules book/wheels

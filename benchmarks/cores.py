@@ -12,8 +12,7 @@ import numpy as np
 from sides import Ours, Problem
 from timing import describe_machine, print_table, rate
 
-from capsules_np.training.allocator import keep_freed_memory
-from capsules_np.training.threads import workers
+from capsules_np.training.threads import keep_freed_memory, workers
 
 MODELS, ROUNDS = ("small", "paper", "em", "attention", "geometric"), 9
 

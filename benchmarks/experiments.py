@@ -15,10 +15,9 @@ import numpy as np
 from capsules_np._errors import InputError
 from capsules_np._files import atomic_write
 from capsules_np.cli.arguments import count
-from capsules_np.experiments.full_runs import best_rate
-from capsules_np.experiments.records import EXPERIMENTS, read_record, record_path
-from capsules_np.training.allocator import keep_freed_memory
-from capsules_np.training.threads import Map, workers
+from capsules_np.course.experiments.records import EXPERIMENTS, read_record, record_path
+from capsules_np.course.experiments.runs import best_rate
+from capsules_np.training.threads import Map, keep_freed_memory, workers
 
 SEEDS = (0, 1, 2)
 
@@ -28,7 +27,7 @@ def rounded(results: dict) -> dict:
 
 
 def run_experiment(name: str, parallel: Map, again: bool) -> None:
-    experiment, path = import_module(f"capsules_np.experiments.{name}"), record_path(name)
+    experiment, path = import_module(f"capsules_np.course.experiments.{name}"), record_path(name)
     seeds = getattr(experiment, "SEEDS", SEEDS)
     wanted = [settings | {"seed": seed} for seed in seeds for settings in experiment.RUNS]
     heading = {"command": f"python benchmarks/experiments.py {name}", "seeds": list(seeds)}

@@ -1,4 +1,4 @@
-"""Fit the weights in capsules_np/datasets/pictures/several.py, and say if they are the ones there.
+"""Fit the weights in capsules_np/inference/several.py, and say if they are the ones there.
 
 python benchmarks/fit_several.py
 """
@@ -11,10 +11,10 @@ from scipy import ndimage, optimize, special
 from capsules_np._arrays import Array
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.dataset import split_validation
-from capsules_np.datasets.pictures.digits import main_digit
-from capsules_np.datasets.pictures.files import resized
-from capsules_np.datasets.pictures.page import box_of
-from capsules_np.datasets.pictures.several import WEIGHTS, evidence
+from capsules_np.datasets.images import resized
+from capsules_np.inference.several import WEIGHTS, evidence
+from capsules_np.pictures.digits import main_digit
+from capsules_np.pictures.page import box_of
 from capsules_np.training import load_bundled
 
 Example = tuple[str, list[tuple[int, Array]]]  # its kind, and the evidence of each cut

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from capsules_np.course.experiments.hard_cases import HARD_CASES
 from capsules_np.datasets import load_dataset
-from capsules_np.experiments.hard_cases import HARD_CASES
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from capsules_np.training.config import config_of

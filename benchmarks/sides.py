@@ -10,7 +10,7 @@ from capsules_np.datasets import Split, load_dataset
 from capsules_np.loop import train_steps
 from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.training.batches import batches
 from capsules_np.training.evaluate import predict_split
 from capsules_np.training.processes import InProcesses

@@ -17,8 +17,7 @@ import numpy as np
 from sides import Ours, Problem, PyTorch
 from threadpoolctl import threadpool_info
 
-from capsules_np.training.allocator import keep_freed_memory
-from capsules_np.training.threads import workers
+from capsules_np.training.threads import keep_freed_memory, workers
 
 
 def rate(work: Callable[[], float], seconds: float) -> float:

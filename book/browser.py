@@ -21,8 +21,10 @@ def write_playground(folder: Path) -> None:
         shutil.copy(BOOK / "node_modules/pyodide" / name, folder / "pyodide")
 
     with zipfile.ZipFile(folder / "python.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in [*sorted(ROOT.glob("capsules_np/**/*.py")), *(ROOT / "data" / n for n in DATA)]:
+        for path in sorted(ROOT.glob("capsules_np/**/*.py")):
             archive.write(path, path.relative_to(ROOT))
+        for name in ["__init__.py", *DATA]:
+            archive.write(ROOT / "data" / name, f"capsules_np/_data/{name}")
         for path in sorted((BOOK / "wheels").glob("*.whl")):
             with zipfile.ZipFile(path) as wheel:
                 for name in wheel.namelist():

@@ -1,6 +1,5 @@
 """Every model, handed on from its paper's folder."""
 
-from capsules_np._released import keep_released_paths
 from capsules_np.capsnet.model import CapsNet
 from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.papers.catalogue import build_model
@@ -26,5 +25,3 @@ __all__ = [
     "TransformingAutoencoder",
     "build_model",
 ]
-
-keep_released_paths(__name__)

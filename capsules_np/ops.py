@@ -4,37 +4,46 @@ Each is a pair of pure functions, as ``capsnet`` describes. Gradients come back 
 inputs. Arguments are never changed, and the dtype is kept.
 """
 
-from capsules_np._released import keep_released_paths
-from capsules_np.capsnet.length import length_backward, length_forward
-from capsules_np.capsnet.margin_loss import margin_loss_backward, margin_loss_forward
-from capsules_np.capsnet.mask import mask_backward, mask_forward
-from capsules_np.capsnet.reconstruction_loss import (
+from capsules_np.capsnet.decoder import (
+    mask_backward,
+    mask_forward,
     reconstruction_loss_backward,
     reconstruction_loss_forward,
 )
+from capsules_np.capsnet.length import length_backward, length_forward
+from capsules_np.capsnet.margin_loss import margin_loss_backward, margin_loss_forward
 from capsules_np.capsnet.squash import squash_backward, squash_forward
 from capsules_np.capsnet.votes import votes_backward, votes_forward
+from capsules_np.layers.activations import (
+    relu_backward,
+    relu_forward,
+    sigmoid_backward,
+    sigmoid_forward,
+    softmax_backward,
+    softmax_forward,
+)
 from capsules_np.layers.attention import attention_backward, attention_forward
-from capsules_np.layers.batch_norm import batch_norm_backward, batch_norm_forward
-from capsules_np.layers.bilinear import bilinear_backward, bilinear_forward
 from capsules_np.layers.conv import conv2d_backward, conv2d_forward
 from capsules_np.layers.dense import dense_backward, dense_forward
 from capsules_np.layers.fast_conv import fast_conv2d_backward, fast_conv2d_forward
-from capsules_np.layers.layer_norm import layer_norm_backward, layer_norm_forward
-from capsules_np.layers.relu import relu_backward, relu_forward
-from capsules_np.layers.sigmoid import sigmoid_backward, sigmoid_forward
-from capsules_np.layers.softmax import softmax_backward, softmax_forward
-from capsules_np.layers.warp import warp_backward, warp_forward
-from capsules_np.papers.attention.depthwise_conv import (
+from capsules_np.layers.norms import (
+    batch_norm_backward,
+    batch_norm_forward,
+    layer_norm_backward,
+    layer_norm_forward,
+)
+from capsules_np.layers.warp import bilinear_backward, bilinear_forward, warp_backward, warp_forward
+from capsules_np.papers.attention.convolutions import (
     depthwise_conv2d_backward,
     depthwise_conv2d_forward,
 )
-from capsules_np.papers.attention.exp_squash import exp_squash_backward, exp_squash_forward
-from capsules_np.papers.cnn.cross_entropy_loss import (
+from capsules_np.papers.attention.routing import exp_squash_backward, exp_squash_forward
+from capsules_np.papers.cnn.operations import (
     cross_entropy_loss_backward,
     cross_entropy_loss_forward,
+    max_pool_backward,
+    max_pool_forward,
 )
-from capsules_np.papers.cnn.max_pool import max_pool_backward, max_pool_forward
 from capsules_np.papers.em.pose_votes import pose_votes_backward, pose_votes_forward
 from capsules_np.papers.em.primary_matrix_capsules import (
     primary_matrix_capsules_backward,
@@ -48,13 +57,21 @@ from capsules_np.papers.geometric.loss import (
     presence_loss_forward,
 )
 from capsules_np.papers.geometric.votes import rigid_votes_backward, rigid_votes_forward
-from capsules_np.papers.glom.island_loss import island_loss_backward, island_loss_forward
-from capsules_np.papers.scae.affine_pose import affine_pose_backward, affine_pose_forward
+from capsules_np.papers.glom.losses import island_loss_backward, island_loss_forward
+from capsules_np.papers.scae.competing_losses import (
+    part_mixture_backward,
+    part_mixture_forward,
+    sparsity_loss_backward,
+    sparsity_loss_forward,
+)
 from capsules_np.papers.scae.matching_loss import matching_loss_backward, matching_loss_forward
-from capsules_np.papers.scae.object_votes import object_votes_backward, object_votes_forward
-from capsules_np.papers.scae.part_mixture import part_mixture_backward, part_mixture_forward
 from capsules_np.papers.scae.pixel_mixture import pixel_mixture_backward, pixel_mixture_forward
-from capsules_np.papers.scae.sparsity_loss import sparsity_loss_backward, sparsity_loss_forward
+from capsules_np.papers.scae.poses import (
+    affine_pose_backward,
+    affine_pose_forward,
+    object_votes_backward,
+    object_votes_forward,
+)
 
 __all__ = [
     "affine_pose_backward",
@@ -126,5 +143,3 @@ __all__ = [
     "warp_backward",
     "warp_forward",
 ]
-
-keep_released_paths(__name__)

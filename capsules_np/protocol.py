@@ -1,15 +1,16 @@
-"""What the training loop needs from a model."""
+"""What the training loop needs from a model, and the helpers that every model uses."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import wraps
+from numbers import Integral
 from typing import Any, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, pieces
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, SettingError
 
 PIECE = 64  # images of MNIST's size that are scored at a time
 MANY_WEIGHTS = 500_000  # every piece reads them all, so a large model takes larger pieces
@@ -99,3 +100,19 @@ def parameter_count(model: Model) -> int:
 def batch_accuracy(scores: Array, targets: Array) -> float:
     """The share of examples whose best-scoring class is present."""
     return float(targets[np.arange(len(scores)), scores.argmax(axis=1)].mean())
+
+
+def check_sizes(model: Any, *, smallest_image: int = 0) -> None:
+    """Every whole-number setting must be positive, and the kernels must fit in the image."""
+    ours = next(c for c in type(model).__mro__ if c.__module__.startswith("capsules_np."))
+    for field in fields(ours):  # what a user's subclass adds need not be sizes
+        value = getattr(model, field.name)
+        sizes = value if isinstance(value, tuple) else (value,) if field.type is int else ()
+        if not all(isinstance(size, Integral) and int(size) >= 1 for size in sizes):
+            raise SettingError(field.name, f"takes whole numbers, 1 or more, but is {value!r}")
+    if smallest_image and min(model.image_shape[:2]) < smallest_image:
+        height, width, _ = model.image_shape
+        raise InputError(
+            f"images of {height} x {width} pixels are too small for this model's kernels; "
+            f"pad or enlarge them to at least {smallest_image} x {smallest_image}"
+        )

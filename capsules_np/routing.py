@@ -1,6 +1,5 @@
 """Every kind of routing, handed on from its paper's folder."""
 
-from capsules_np._released import keep_released_paths
 from capsules_np.capsnet.routing import dynamic_routing_backward, dynamic_routing_forward
 from capsules_np.papers.attention.routing import (
     attention_routing_backward,
@@ -31,5 +30,3 @@ __all__ = [
     "m_step_backward",
     "m_step_forward",
 ]
-
-keep_released_paths(__name__)

@@ -27,8 +27,8 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from capsules_np.course.source import as_markdown
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.plots.source import as_markdown
 
 FOLDER = Path(__file__).resolve().parent
 SOURCES = sorted((FOLDER / "src").glob("*.py"))

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from capsules_np.checks.gradients import TOLERANCE
 from capsules_np.cli import main
 from capsules_np.datasets import load_dataset
-from capsules_np.plots import report
+from capsules_np.plots import reports
 
 
 def pytest_addoption(parser):
@@ -63,7 +63,7 @@ def cli(capsys, tmp_path, monkeypatch, request):
     """Runs a command in an empty folder, and returns (status, stdout, stderr)."""
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("report"):  # drawing takes longer than a tiny run
-        monkeypatch.setattr(report, "report_figure", lambda *args, title: Figure((1, 1)))
+        monkeypatch.setattr(reports, "report_figure", lambda *args, title: Figure((1, 1)))
 
     def run(*words):
         status = main([str(word) for word in words])

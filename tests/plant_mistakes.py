@@ -118,7 +118,7 @@ MISTAKES = [
     ),
     Mistake(
         "reconstruction averaged over pixels",
-        "capsnet/reconstruction_loss.py",
+        "capsnet/decoder.py",
         ".sum(axis=1)",
         ".mean(axis=1)",
         "test_reconstruction_is_summed_over_pixels",

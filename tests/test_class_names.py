@@ -1,9 +1,7 @@
-import warnings
-
 import pytest
 from matplotlib.figure import Figure
 
-from capsules_np.plots.names import class_names, fonts_for
+from capsules_np.plots.names import class_names
 
 
 @pytest.mark.parametrize(
@@ -17,14 +15,13 @@ from capsules_np.plots.names import class_names, fonts_for
         ["$\\x$", "a\tb", "a\nb", "", "Tomato", "Tomato with a long name"],
     ],
 )
-def test_classes_can_be_told_apart_and_every_letter_is_drawn(classes, tmp_path):
-    with fonts_for(classes):
-        names, figure = class_names(classes, 14), Figure((2, 1))
-        figure.text(0, 0, " ".join(names))
-    assert len(set(names)) == len(classes) and max(map(len, names)) <= 18
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Glyph")
-        figure.savefig(tmp_path / "names.png")
+@pytest.mark.filterwarnings("ignore:Glyph .* missing")
+def test_classes_can_be_told_apart_in_a_font_that_has_only_ascii(classes, tmp_path):
+    names, figure = class_names(classes, 14), Figure((2, 1))
+    assert len({name.encode("ascii", "replace") for name in names}) == len(classes)
+    assert max(map(len, names)) <= 18
+    figure.text(0, 0, " ".join(names))
+    figure.savefig(tmp_path / "names.png")
 
 
 def test_what_differs_is_what_is_kept():
@@ -32,4 +29,4 @@ def test_what_differs_is_what_is_kept():
         "…Early_…",
         "…Late_…",
     )
-    assert class_names(["é", "b"], 14) == ("é", "b")
+    assert class_names(["é", "b"], 14) == ("é #1", "b")

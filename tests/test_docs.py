@@ -11,8 +11,15 @@ from pathlib import Path
 import pytest
 
 from capsules_np.cli.arguments import build_parser
-from capsules_np.experiments.claims import ABLATION, ATTACKS, FACES, FEW_EXAMPLES, OVERLAP, VIEWS
-from capsules_np.experiments.records import recorded
+from capsules_np.course.experiments.claims import (
+    ABLATION,
+    ATTACKS,
+    FACES,
+    FEW_EXAMPLES,
+    OVERLAP,
+    VIEWS,
+)
+from capsules_np.course.experiments.records import recorded
 from capsules_np.papers.catalogue import CATALOGUE
 
 ROOT = Path(__file__).parents[1]

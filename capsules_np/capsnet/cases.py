@@ -6,14 +6,15 @@ import numpy as np
 
 from capsules_np._cases import Case, normal, pair
 from capsules_np.capsnet import reference
-from capsules_np.capsnet.length import length_backward, length_forward
-from capsules_np.capsnet.margin_loss import margin_loss_backward, margin_loss_forward
-from capsules_np.capsnet.mask import mask_backward, mask_forward
-from capsules_np.capsnet.model import CapsNet
-from capsules_np.capsnet.reconstruction_loss import (
+from capsules_np.capsnet.decoder import (
+    mask_backward,
+    mask_forward,
     reconstruction_loss_backward,
     reconstruction_loss_forward,
 )
+from capsules_np.capsnet.length import length_backward, length_forward
+from capsules_np.capsnet.margin_loss import margin_loss_backward, margin_loss_forward
+from capsules_np.capsnet.model import CapsNet
 from capsules_np.capsnet.routing import dynamic_routing_backward, dynamic_routing_forward
 from capsules_np.capsnet.squash import squash_backward, squash_forward
 from capsules_np.capsnet.votes import votes_backward, votes_forward

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, Params
-from capsules_np.capsnet.decoder import DecoderCache, decoder_backward, decoder_forward
+from capsules_np.capsnet.decoder import (
+    DecoderCache,
+    ReconstructionLossCache,
+    decoder_backward,
+    decoder_forward,
+    reconstruction_loss_backward,
+    reconstruction_loss_forward,
+)
 from capsules_np.capsnet.length import LengthCache, length_backward, length_forward
 from capsules_np.capsnet.margin_loss import (
     MarginLossCache,
     margin_loss_backward,
     margin_loss_forward,
-)
-from capsules_np.capsnet.reconstruction_loss import (
-    ReconstructionLossCache,
-    reconstruction_loss_backward,
-    reconstruction_loss_forward,
 )
 from capsules_np.protocol import batch_accuracy
 

@@ -20,15 +20,18 @@ from capsules_np.capsnet.routing import (
 )
 from capsules_np.capsnet.squash import squash_backward, squash_forward
 from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
+from capsules_np.layers.activations import ReluCache, relu_backward, relu_forward
 from capsules_np.layers.conv import conv2d_input_backward
+from capsules_np.layers.dense import perceptron_shapes
 from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
-from capsules_np.layers.image_conv import ImageConvCache, image_conv_backward, image_conv_forward
+from capsules_np.layers.fast_conv.image_conv import (
+    ImageConvCache,
+    image_conv_backward,
+    image_conv_forward,
+)
 from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.perceptron import perceptron_shapes
-from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
-from capsules_np.layers.sizes import check_sizes
 from capsules_np.layers.windows import output_size
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 
 @dataclass(frozen=True)

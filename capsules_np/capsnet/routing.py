@@ -8,8 +8,8 @@ import numpy as np
 
 from capsules_np._arrays import Array, check_shape
 from capsules_np.capsnet.squash import squash_backward, squash_forward
+from capsules_np.layers.activations import SoftmaxCache, softmax_backward, softmax_forward
 from capsules_np.layers.einsum import einsum
-from capsules_np.layers.softmax import SoftmaxCache, softmax_backward, softmax_forward
 
 
 def weighted_sum(c: Array, u_hat: Array) -> Array:

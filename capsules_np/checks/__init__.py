@@ -1,6 +1,5 @@
 """Evidence that the code is right: the gradient checkers, and `compare`."""
 
-from capsules_np._released import keep_released_paths
 from capsules_np.checks.comparison import compare
 from capsules_np.checks.gradients import check_gradients, numerical_gradient, relative_error
 from capsules_np.checks.whole_model import check_model
@@ -12,5 +11,3 @@ __all__ = [
     "numerical_gradient",
     "relative_error",
 ]
-
-keep_released_paths(__name__)

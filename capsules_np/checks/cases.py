@@ -4,13 +4,16 @@ A folder's `cases.py` has `operation_cases(rng)` if it has operations, `TINY` mo
 has models, and `problem(model, rng)` if those are not classifiers of images.
 """
 
+from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from capsules_np._arrays import Array, Params
 from capsules_np._cases import Case, Problem, classifier_problem
+from capsules_np.checks.gradients import TOLERANCE, check_gradients
 from capsules_np.papers.catalogue import CATALOGUE, nearest_name
 from capsules_np.protocol import Model
 
@@ -38,3 +41,42 @@ def tiny_problem(model: Any, rng: np.random.Generator) -> Problem:
     """(params, state, x, targets) in float64, for a batch of two."""
     name = nearest_name(model)
     return getattr(name and _cases_of(name), "problem", classifier_problem)(model, rng)
+
+
+def model_errors(
+    model: Model,
+    rng: np.random.Generator,
+    problem: tuple[Params, Params, Array, Array] | None = None,
+) -> dict[str, float]:
+    """The relative error of the training loss's gradient, for every parameter."""
+    params, state, x, targets = problem or tiny_problem(model, rng)
+
+    def forward(*arrays: Array) -> tuple[float, Any]:
+        changed = dict(zip(params, arrays, strict=True))
+        outcome, cache = model.loss_forward(changed, state, x, targets)
+        return outcome.loss, cache
+
+    def backward(dloss: float, cache: Any) -> tuple[Array, ...]:
+        grads = model.loss_backward(float(dloss), cache)
+        return tuple(grads[name] for name in params)
+
+    errors = check_gradients(forward, backward, params, rng=rng, step=1e-5)
+    if max(errors.values()) <= TOLERANCE:
+        return errors
+    # Rounding can swamp a slope that is far smaller than the loss, and a longer step cures that.
+    # A wrong gradient fails at both steps.
+    again = check_gradients(forward, backward, params, rng=rng, step=3e-5)
+    return {name: min(error, again[name]) for name, error in errors.items()}
+
+
+def gradient_table(seed: int = 0) -> Iterator[tuple[str, str, float]]:
+    """Rows of (operation, input, relative error)."""
+    rng = np.random.default_rng(seed)
+    for operation, case in operation_cases(rng).items():
+        for name, error in check_gradients(
+            case.forward, case.backward, case.inputs, rng=rng
+        ).items():
+            yield operation, name, error
+    for model in tiny_models().values():
+        for name, error in model_errors(model, rng).items():
+            yield f"a whole {type(model).__name__}", name, error

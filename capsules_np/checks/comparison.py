@@ -11,8 +11,8 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params
 from capsules_np.checks.diagnosis import Keys, explanation
-from capsules_np.checks.imitations import squash_gradient
 from capsules_np.checks.mistakes import MISTAKES
+from capsules_np.checks.planted import squash_gradient
 from capsules_np.checks.subjects import ROUNDS, SUBJECTS, Sizes, Subject, edge_cases
 from capsules_np.checks.trial import Trial, attempt, parts_of, takes
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from capsules_np.checks.imitations import rounds_run
+from capsules_np.checks.planted import rounds_run
 from capsules_np.checks.subjects import ROUNDS, Subject
 from capsules_np.checks.trial import Trial
 

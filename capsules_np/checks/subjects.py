@@ -8,7 +8,7 @@ import numpy as np
 
 from capsules_np import ops, routing
 from capsules_np._arrays import Array, Params
-from capsules_np.checks import imitations
+from capsules_np.checks import planted
 from capsules_np.checks.trial import EPSILON_TOLERANCE, TOLERANCE
 
 Sizes = Mapping[str, int]
@@ -78,11 +78,11 @@ def _independent(*keys: str) -> tuple[tuple[str, ...], ...]:
     return tuple((key,) for key in keys)
 
 
-SQUASH = tuple(imitations.SQUASH_AXES), ("squash squares", "squash direction", "squash half")
+SQUASH = tuple(planted.SQUASH_AXES), ("squash squares", "squash direction", "squash half")
 VOTES = _independent("shared W", "transposed W")
-ROUNDS = ("extra", "short", *imitations.FIXED_ROUNDS)
+ROUNDS = ("extra", "short", *planted.FIXED_ROUNDS)
 ROUTING = (
-    tuple(imitations.SOFTMAX_AXES),
+    tuple(planted.SOFTMAX_AXES),
     ("batch sum", "batch mean"),
     *_independent("replaced", "unsquashed"),
     ROUNDS,
@@ -95,41 +95,41 @@ SUBJECTS = {
     "squash": Subject(
         ops.squash_forward,
         ops.squash_backward,
-        imitations.squash,
+        planted.squash,
         SQUASH,
         {"s": "njd"},
         edge="zero",
         tolerance=EPSILON_TOLERANCE,
     ),
     "votes": Subject(
-        ops.votes_forward, ops.votes_backward, imitations.votes, VOTES, {"u": "nik", "W": "ijdk"}
+        ops.votes_forward, ops.votes_backward, planted.votes, VOTES, {"u": "nik", "W": "ijdk"}
     ),
     "dynamic_routing": Subject(
         routing.dynamic_routing_forward,
         routing.dynamic_routing_backward,
-        imitations.dynamic_routing,
+        planted.dynamic_routing,
         ROUTING,
         {"u_hat": "nijd"},
         ITERATIONS,
         edge="zero",
-        by_round=imitations.routing_by_round,
+        by_round=planted.routing_by_round,
         tolerance=EPSILON_TOLERANCE,
     ),
     "capsule_layer": Subject(
         _layer_forward,
         _layer_backward,
-        imitations.capsule_layer,
+        planted.capsule_layer,
         (*VOTES, *ROUTING),
         {"u": "nik", "W": "ijdk"},
         ITERATIONS,
         edge="zero",
-        by_round=imitations.layer_by_round,
+        by_round=planted.layer_by_round,
         tolerance=EPSILON_TOLERANCE,
     ),
     "em_routing": Subject(
         routing.em_routing_forward,
         routing.em_routing_backward,
-        imitations.em_routing,
+        planted.em_routing,
         _independent(
             "children", "renormalised", "log variance", "root", "no activation", "falling"
         ),
@@ -140,7 +140,7 @@ SUBJECTS = {
     "margin_loss": Subject(
         ops.margin_loss_forward,
         ops.margin_loss_backward,
-        imitations.margin_loss,
+        planted.margin_loss,
         _independent(*REDUCTIONS, "softmax", "no half", "halved"),
         {"lengths": "nj", "targets": "nj"},
         sizes=LOSS_SIZES,
@@ -148,7 +148,7 @@ SUBJECTS = {
     "spread_loss": Subject(
         ops.spread_loss_forward,
         ops.spread_loss_backward,
-        imitations.spread_loss,
+        planted.spread_loss,
         _independent(*REDUCTIONS, "true class"),
         {"a": "nj", "targets": "nj"},
         {"margin": (0.9, 0.3)},

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from capsules_np._errors import InputError
 from capsules_np.cli import evaluate, gradcheck, parse, play, predict, train
 from capsules_np.cli.arguments import build_parser
-from capsules_np.training.allocator import keep_freed_memory
 from capsules_np.training.progress import note
+from capsules_np.training.threads import keep_freed_memory
 
 __all__ = ["main"]
 

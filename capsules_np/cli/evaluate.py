@@ -10,7 +10,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._errors import PathError
 from capsules_np.cli.arguments import READING_FLAGS, given
-from capsules_np.cli.messages import test_result
+from capsules_np.cli.output import test_result
 from capsules_np.cli.scored import for_the_model, options_for
 from capsules_np.cli.weights import chosen_weights
 from capsules_np.datasets.dataset import Dataset, Split

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from capsules_np.checks.cases import gradient_table
 from capsules_np.checks.gradients import TOLERANCE
-from capsules_np.checks.table import gradient_table
 
 
 def run(args: Namespace) -> int:

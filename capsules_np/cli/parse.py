@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from capsules_np._errors import InputError
-from capsules_np.cli.figures import check_plot_path, save_figure
-from capsules_np.cli.messages import json_label, printable
+from capsules_np.cli.output import check_plot_path, json_label, printable, save_figure
 from capsules_np.cli.weights import chosen_weights
-from capsules_np.datasets.pictures.files import read_picture, shrunk
+from capsules_np.datasets.images import read_picture, shrunk
 from capsules_np.datasets.readers.source import blamed_on
-from capsules_np.parsing import Found, geometric_model, parse
+from capsules_np.inference.parse import Found, geometric_model, parse
 from capsules_np.training.progress import note
 
 MOST_ROWS, BACKDROP = 8, 700  # pictures that are drawn, and pixels along each one's longer side

@@ -13,13 +13,13 @@ from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np.cli.scored import for_the_model, options_for
 from capsules_np.cli.weights import chosen_classifier
+from capsules_np.datasets.images import Picture
 from capsules_np.datasets.load import read_dataset
-from capsules_np.datasets.pictures.files import Picture
+from capsules_np.inference.classify import reading_of, shape_taken_by
 from capsules_np.playground.digit import DigitRoom
 from capsules_np.playground.rooms import MOST_TESTS, Playground, mnist_tests
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.progress import note
-from capsules_np.training.reading import reading_of, shape_taken_by
 from capsules_np.training.threads import workers
 
 HOST = "127.0.0.1"

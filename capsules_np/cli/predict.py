@@ -7,13 +7,12 @@ from typing import Any
 
 from capsules_np._errors import InputError, PathError
 from capsules_np.cli.arguments import READING_FLAGS, given
-from capsules_np.cli.figures import check_plot_path, save_figure
-from capsules_np.cli.messages import json_label, printable
+from capsules_np.cli.output import check_plot_path, json_label, printable, save_figure
 from capsules_np.cli.predict_table import is_table, read_table_with
 from capsules_np.cli.weights import chosen_classifier
 from capsules_np.datasets.readers.data_files import kind_of
+from capsules_np.inference.classify import MOST_ROWS, Reading, read_with
 from capsules_np.training.progress import note
-from capsules_np.training.reading import MOST_ROWS, Reading, read_with
 
 
 def run(args: Namespace) -> int:

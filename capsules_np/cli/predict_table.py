@@ -7,11 +7,11 @@ from typing import Any
 from capsules_np.cli.scored import for_the_model, options_for
 from capsules_np.datasets.load import read_rows
 from capsules_np.datasets.readers.data_files import kind_of
+from capsules_np.inference.classify import Reading
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.config import config_of
 from capsules_np.training.evaluate import predict_split
 from capsules_np.training.progress import note
-from capsules_np.training.reading import Reading
 
 
 def is_table(file: str) -> bool:

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from capsules_np._arrays import Array
 from capsules_np._files import atomic_write
-from capsules_np.cli.messages import test_result
-from capsules_np.cli.run_folder import METRICS, REPORT
+from capsules_np.cli.output import test_result
 from capsules_np.datasets.dataset import Split
 from capsules_np.training.config import config_of
+from capsules_np.training.folder import METRICS, REPORT
 from capsules_np.training.run import Run
 
 
 def write_results(run: Run, folder: Path, test: Split, scores: Array) -> str:
     """Write both files, and return the result in a line."""
-    from capsules_np.plots.report import report_figure  # slow to import
+    from capsules_np.plots.reports import report_figure  # slow to import
 
     latest, score = run.latest, run.task.score(scores, test.labels)
     result = test_result(run.task, score, len(test))

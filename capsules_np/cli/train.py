@@ -14,12 +14,12 @@ from capsules_np.cli.arguments import (
     flag_for,
     given,
 )
-from capsules_np.cli.messages import command, printable
+from capsules_np.cli.output import command, printable
 from capsules_np.cli.results import write_results
-from capsules_np.cli.run_folder import CHECKPOINT, METRICS, REPORT, claimed
 from capsules_np.cli.start import new_run, resumed_run
 from capsules_np.datasets.dataset import Dataset, Split
 from capsules_np.training.diagnosis import diagnosis
+from capsules_np.training.folder import CHECKPOINT, METRICS, REPORT, claimed
 from capsules_np.training.processes import InProcesses, worth_starting
 from capsules_np.training.progress import note, train_with_progress
 from capsules_np.training.run import DivergedError, Run

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from capsules_np._errors import InputError
-from capsules_np.cli.run_folder import CHECKPOINT
 from capsules_np.training.checkpoint import Checkpoint, bundled_path, load_checkpoint
+from capsules_np.training.folder import CHECKPOINT
 
 
 def chosen_weights(checkpoint: Path | None, name: str | None) -> tuple[Checkpoint, str]:

@@ -1,6 +1,5 @@
 """Reading and augmenting images."""
 
-from capsules_np._released import keep_released_paths
 from capsules_np.datasets.augment import random_shift
 from capsules_np.datasets.dataset import Dataset, Split
 from capsules_np.datasets.load import load_dataset
@@ -11,5 +10,3 @@ __all__ = [
     "load_dataset",
     "random_shift",
 ]
-
-keep_released_paths(__name__)

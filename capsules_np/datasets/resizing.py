@@ -7,7 +7,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np._files import MAX_BYTES
-from capsules_np.datasets.pictures.files import Picture, conform, resized
+from capsules_np.datasets.images import Picture, conform, resized
 from capsules_np.datasets.scale import Range
 
 MNIST_SHAPE = (28, 28, 1)
@@ -44,7 +44,7 @@ def as_pictures(x: Array, scale: Range) -> Iterable[Picture]:
 
 def prepared(pictures: Iterable[Picture], notes: list[str]) -> Array:
     """Bytes (n, 28, 28, 1): each picture as `predict` gives it to a model of MNIST."""
-    from capsules_np.datasets.pictures.prepare import like_mnist  # the book has no SciPy for it
+    from capsules_np.pictures.prepare import like_mnist  # the book has no SciPy for it
 
     images, blank = [], 0
     for digit in map(like_mnist, pictures):

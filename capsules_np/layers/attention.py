@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.softmax import SoftmaxCache, softmax_backward, softmax_forward
+from capsules_np.layers.activations import SoftmaxCache, softmax_backward, softmax_forward
 
 
 def _split(x: Array, heads: int) -> Array:

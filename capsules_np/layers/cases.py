@@ -5,19 +5,31 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._cases import Case, normal, pair
 from capsules_np.layers import reference
+from capsules_np.layers.activations import (
+    relu_backward,
+    relu_forward,
+    sigmoid_backward,
+    sigmoid_forward,
+    softmax_backward,
+    softmax_forward,
+)
 from capsules_np.layers.attention import attention_backward, attention_forward
-from capsules_np.layers.batch_norm import batch_norm_backward, batch_norm_forward
-from capsules_np.layers.bilinear import bilinear_backward, bilinear_forward
 from capsules_np.layers.conv import conv2d_backward, conv2d_forward, conv2d_input_backward
 from capsules_np.layers.dense import dense_backward, dense_forward
 from capsules_np.layers.fast_conv import fast_conv2d_backward, fast_conv2d_forward
-from capsules_np.layers.image_conv import ImageConvCache, image_conv_backward, image_conv_forward
-from capsules_np.layers.layer_norm import layer_norm_backward, layer_norm_forward
-from capsules_np.layers.relu import relu_backward, relu_forward
-from capsules_np.layers.sigmoid import sigmoid_backward, sigmoid_forward
-from capsules_np.layers.softmax import softmax_backward, softmax_forward
-from capsules_np.layers.toom_cook import toom_cook_backward, toom_cook_forward
-from capsules_np.layers.warp import warp_backward, warp_forward
+from capsules_np.layers.fast_conv.image_conv import (
+    ImageConvCache,
+    image_conv_backward,
+    image_conv_forward,
+)
+from capsules_np.layers.fast_conv.toom_cook import toom_cook_backward, toom_cook_forward
+from capsules_np.layers.norms import (
+    batch_norm_backward,
+    batch_norm_forward,
+    layer_norm_backward,
+    layer_norm_forward,
+)
+from capsules_np.layers.warp import bilinear_backward, bilinear_forward, warp_backward, warp_forward
 
 
 def _image_conv_backward(dy: Array, cache: ImageConvCache) -> tuple[Array, Array, Array]:

@@ -5,17 +5,40 @@ from dataclasses import replace
 from typing import Any
 
 from capsules_np._errors import InputError
-from capsules_np.papers.attention.entry import ATTENTION
-from capsules_np.papers.cnn.entry import RIVAL
-from capsules_np.papers.dynamic import PAPER, SMALL
-from capsules_np.papers.em.entry import EM
-from capsules_np.papers.entry import Entry
-from capsules_np.papers.geometric.entry import GEOMETRIC
-from capsules_np.papers.glom.entry import GLOM
-from capsules_np.papers.scae.entry import CONSTELLATION, SCAE
-from capsules_np.papers.settings import Settings
-from capsules_np.papers.transforming.entry import TRANSFORMING
+from capsules_np.capsnet.model import CapsNet
+from capsules_np.papers.attention import ATTENTION
+from capsules_np.papers.cnn import BASELINE_CNN
+from capsules_np.papers.em import EM
+from capsules_np.papers.entry import Entry, Settings
+from capsules_np.papers.geometric import GEOMETRIC
+from capsules_np.papers.glom import GLOM
+from capsules_np.papers.scae import CONSTELLATION, SCAE
+from capsules_np.papers.transforming import TRANSFORMING
 from capsules_np.protocol import Model, parameter_count
+
+
+def _smaller_kernels(side: int) -> dict[str, int]:
+    """For images so small that the usual kernels would leave hardly any positions."""
+    if side >= 20:
+        return {}
+    third = max(3, round(side / 3))
+    return {"conv_kernel": third, "primary_kernel": third, "primary_stride": 1 + (side >= 12)}
+
+
+SMALL = Entry(
+    CapsNet,
+    Settings(),
+    sizes={"conv_channels": 64, "primary_types": 4, "decoder_hidden": (128, 256)},
+    sizes_for=_smaller_kernels,
+    own_data_rate=0.25,
+)
+PAPER = Entry(
+    CapsNet,
+    Settings(epochs=8, batch_size=128, learning_rate=1e-3, shift=2, shard_size=64),
+    sizes_for=_smaller_kernels,
+    bundled=False,
+)
+
 
 CATALOGUE = {
     "small": SMALL,
@@ -23,7 +46,7 @@ CATALOGUE = {
     "em": EM,
     "attention": ATTENTION,
     "geometric": GEOMETRIC,
-    "cnn": RIVAL,
+    "cnn": BASELINE_CNN,
     "constellation": CONSTELLATION,
     "scae": SCAE,
     "transforming": TRANSFORMING,

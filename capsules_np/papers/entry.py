@@ -1,5 +1,6 @@
-"""What the catalogue knows of a named model: its class, its recipe, its data and its score."""
+"""What the catalogue knows of a named model: its class, its recipe and its task."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from inspect import signature
@@ -8,8 +9,37 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Array
+from capsules_np._errors import SettingError
 from capsules_np.datasets.dataset import Dataset, Split
-from capsules_np.papers.settings import Settings
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int = 3
+    batch_size: int = 64
+    learning_rate: float = 8e-3  # the schedule's peak
+    shift: int = 1  # pixels, at most, along each axis
+    rotation: float = 0.0  # degrees, at most
+    scale: float = 0.0  # the share, at most, by which an image grows or shrinks
+    seed: int = 0
+    limit: int | None = None  # training examples, validation included
+    validation: bool = True
+    shard_size: int = 32  # examples that one thread takes at a time
+    warm_up: int = 1  # the fewest steps over which the learning rate rises
+
+    def __post_init__(self) -> None:
+        least = {"epochs": 1, "batch_size": 1, "shift": 0, "seed": 0, "shard_size": 1, "warm_up": 1}
+        for name, minimum in (least if self.limit is None else least | {"limit": 1}).items():
+            value = getattr(self, name)
+            if not isinstance(value, int) or value < minimum:
+                raise SettingError(name, f"must be a whole number from {minimum}, but is {value!r}")
+        if not 0 <= self.rotation <= 180:
+            raise SettingError("rotation", f"must be from 0 to 180, but is {self.rotation}")
+        if not 0 <= self.scale < 1:
+            raise SettingError("scale", f"must be from 0 to below 1, but is {self.scale}")
+        if not 0 < self.learning_rate < math.inf:
+            raise SettingError("learning_rate", f"must be above 0, but is {self.learning_rate}")
+
 
 Targets = Callable[[Array, Array, np.random.Generator], Array]  # from a batch and its labels
 
@@ -51,7 +81,6 @@ class Entry:
     idle: tuple[str, ...] = ()  # settings that `sizes` leave unused: giving one sets those aside
     own_data_rate: float = 1.0  # the share of the recipe's learning rate that is safe off MNIST
     scores_are: str = "capsule length"
-    report: str = "report:classifier_report"  # what draws it, as MODULE:FUNCTION in `plots`
     bundled: bool = True  # whether its weights ship with the package
     fixed_shards: bool = False  # for a loss that compares a shard's examples with one another
 

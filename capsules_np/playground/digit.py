@@ -10,9 +10,9 @@ from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.capsnet.model import CapsNet
-from capsules_np.datasets.pictures.files import Picture
-from capsules_np.datasets.pictures.frame import FRAME
+from capsules_np.datasets.images import Picture
 from capsules_np.papers.attention.model import AttentionCapsNet
+from capsules_np.pictures import FRAME
 from capsules_np.playground import wire
 from capsules_np.playground.ink import PEN, drawn, drawn_like_mnist
 from capsules_np.playground.wire import Json

@@ -3,8 +3,8 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.pictures.files import Picture
-from capsules_np.datasets.pictures.frame import BOX, FRAME
+from capsules_np.datasets.images import Picture
+from capsules_np.pictures import BOX, FRAME
 
 PEN = 1.2  # half the width of a usual stroke in MNIST
 

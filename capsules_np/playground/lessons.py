@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,8 @@ project's folder.</p>{cells}</article></html>"""
 
 
 def lessons() -> dict[str, Path]:
-    """By name. They are in capsules_np/_lessons once installed, and else in the checkout."""
-    package = Path(__file__).resolve().parents[1]
-    installed = package / "_lessons"
-    folder = installed if installed.is_dir() else package.parent / "notebooks"
+    """The built notebooks, by name."""
+    folder = Path(str(files("capsules_np._lessons")))
     return {path.stem: path for path in folder.glob("*.ipynb")}
 
 

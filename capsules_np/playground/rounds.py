@@ -11,8 +11,7 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.capsnet.routing import agreement, dynamic_routing_forward
-from capsules_np.papers.attention.exp_squash import exp_squash_forward
-from capsules_np.papers.attention.routing import attention_routing_forward
+from capsules_np.papers.attention.routing import attention_routing_forward, exp_squash_forward
 from capsules_np.papers.em.routing import em_routing_forward
 from capsules_np.papers.geometric.routing import kernel_routing_forward
 

@@ -6,12 +6,12 @@ from typing import cast
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.pictures.frame import FRAME
-from capsules_np.experiments.scenes import placed
+from capsules_np.datasets.scenes import placed
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
 from capsules_np.papers.geometric.page import page_parts
 from capsules_np.papers.geometric.scene import APART, Scene, find_objects
 from capsules_np.papers.geometric.votes import as_complex
+from capsules_np.pictures import FRAME
 from capsules_np.playground import wire
 from capsules_np.playground.ink import drawn
 from capsules_np.playground.wire import Json

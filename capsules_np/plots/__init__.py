@@ -1,6 +1,1 @@
-"""Figures for the reports and the lessons. Nothing else imports matplotlib.
-
-These serve the course and change with it: they are not part of the stable interface.
-"""
-
-__all__: list[str] = []
+"""The figures that users ask for: a run's report, predictions and parses."""

@@ -10,8 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from capsules_np._arrays import Array
-from capsules_np.parsing import Parse
-from capsules_np.plots.style import COLOURS, plain
+from capsules_np.inference.parse import Parse
+from capsules_np.plots.names import plain
+from capsules_np.plots.style import COLOURS
 
 NO_PARENT = "#AAAAAA"
 INKS = COLOURS[:6]

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsules_np.plots.names import class_names, fonts_for
-from capsules_np.plots.style import BLUE, ORANGE, plain, show_image, tidy
+from capsules_np.inference.classify import MOST_ROWS, Reading
+from capsules_np.plots.names import class_names, plain
+from capsules_np.plots.style import BLUE, ORANGE, show_image, tidy
 from capsules_np.protocol import Reconstructs
 from capsules_np.training.checkpoint import Checkpoint
-from capsules_np.training.reading import MOST_ROWS, Reading
 
 MOST_BARS, LONGEST_NAME = 10, 22
 
@@ -20,11 +20,6 @@ MOST_BARS, LONGEST_NAME = 10, 22
 def predictions_figure(trained: Checkpoint, readings: Sequence[Reading]) -> Figure:
     """A row for each image: the original, what the network saw, its scores, and its redrawing."""
     readings = readings[:MOST_ROWS]
-    with fonts_for([*trained.data.classes, *(reading.file for reading in readings)]):
-        return _rows(trained, readings)
-
-
-def _rows(trained: Checkpoint, readings: Sequence[Reading]) -> Figure:
     model, names = trained.model, class_names(trained.data.classes, LONGEST_NAME)
     figure = Figure(figsize=(11, 2.3 * len(readings)), layout="constrained")
     rows = figure.subplots(len(readings), 4, squeeze=False, width_ratios=(1, 1, 2.2, 1))

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from capsules_np._arrays import Array
-from capsules_np.plots.names import drawable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -25,12 +24,6 @@ def strips(page: SubFigure, *heights: float) -> list[SubFigure]:
     """Cut the page into rows."""
     grid = page.add_gridspec(len(heights), 1, height_ratios=heights)
     return [page.add_subfigure(grid[row]) for row in range(len(heights))]
-
-
-def plain(text: str, longest: int) -> str:
-    """A name that matplotlib will draw as it is, cut to length. A bare $ would start a formula."""
-    text = drawable(text)
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
 
 
 def show_image(ax: Axes, image: Array, *, ink: bool = True) -> None:

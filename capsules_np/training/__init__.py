@@ -1,6 +1,5 @@
 """What wraps the loop: `fit`, shards and threads, validation, progress and checkpoints."""
 
-from capsules_np._released import keep_released_paths
 from capsules_np.loop import adam_update, scheduled_rate
 from capsules_np.training.checkpoint import Checkpoint, load_bundled, load_checkpoint
 from capsules_np.training.fitting import fit
@@ -13,5 +12,3 @@ __all__ = [
     "load_checkpoint",
     "scheduled_rate",
 ]
-
-keep_released_paths(__name__)

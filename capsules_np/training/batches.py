@@ -9,8 +9,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.datasets.augment import random_shift, random_turn
 from capsules_np.datasets.dataset import Split
-from capsules_np.papers.entry import Targets
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings, Targets
 
 # Each use of chance has a stream of its own, so that none depends on what was drawn before.
 INIT_STREAM, ORDER_STREAM, AUGMENT_STREAM = range(3)

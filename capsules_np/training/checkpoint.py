@@ -16,8 +16,7 @@ from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.dataset import Split
 from capsules_np.loop import Learner
 from capsules_np.papers.catalogue import CATALOGUE, entry_for, entry_named, is_ours
-from capsules_np.papers.entry import Entry
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Entry, Settings
 from capsules_np.protocol import Model, parameter_count
 from capsules_np.training.config import WrongClassError, restored, stored, with_tuples
 from capsules_np.training.config import config_of as config_of  # a released path

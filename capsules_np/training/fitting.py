@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from capsules_np._errors import InputError, SettingError
 from capsules_np.datasets.arrays import dataset_of_arrays
 from capsules_np.papers.catalogue import entry_for, entry_named, is_ours, nearest_name
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Model, check_methods
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.diagnosis import diagnosis

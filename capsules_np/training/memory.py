@@ -9,7 +9,7 @@ from pathlib import Path
 
 from capsules_np._errors import InputError
 from capsules_np.datasets.dataset import Dataset
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Model, parameter_count
 from capsules_np.training.processes import worth_starting
 from capsules_np.training.threads import default_threads

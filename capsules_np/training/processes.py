@@ -16,9 +16,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from capsules_np._arrays import Array, Params
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Differentiable, Outcome
-from capsules_np.training.allocator import keep_freed_memory
+from capsules_np.training.threads import keep_freed_memory
 
 LONG_RUN = 10_000  # examples: a shorter run would not repay the processes' start
 _SPAWN = multiprocessing.get_context("spawn")  # forking is unsafe once there are threads

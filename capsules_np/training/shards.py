@@ -11,7 +11,7 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params, pieces
 from capsules_np.loop import Learner, adam_update
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Differentiable, Outcome, check_every_gradient
 from capsules_np.training.threads import Map
 

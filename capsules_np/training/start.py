@@ -13,8 +13,7 @@ from capsules_np.datasets.dataset import MNIST_CHECKSUM, Dataset, split_sizes
 from capsules_np.datasets.load import load_dataset
 from capsules_np.loop import Learner
 from capsules_np.papers.catalogue import entry_named
-from capsules_np.papers.entry import Entry
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Entry, Settings
 from capsules_np.protocol import Model
 from capsules_np.training.batches import INIT_STREAM, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint, DataRecord

@@ -21,9 +21,9 @@ what will happen, and run the cell again. If you forget a word or a symbol, look
 # %%
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.charts import heatmap, panels
-from capsules_np.plots.faces import face
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import heatmap, panels
+from capsules_np.course.figures.wholes import face
 
 np.set_printoptions(precision=3, suppress=True)
 

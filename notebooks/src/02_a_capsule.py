@@ -15,12 +15,12 @@ Lessons 2 to 10 follow Sabour, Frosst and Hinton, *Dynamic Routing Between Capsu
 import numpy as np
 
 from capsules_np import ops
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.arrows import arrows, chain_legend, tip_to_tail
-from capsules_np.plots.capsnet_diagrams import flow
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.faces import whole
-from capsules_np.plots.source import show_source
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.arrows import arrows, chain_legend, tip_to_tail
+from capsules_np.course.figures.capsnet_diagrams import flow
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.wholes import whole
+from capsules_np.course.source import show_source
 
 np.set_printoptions(precision=4, suppress=True)
 

@@ -12,11 +12,11 @@ which whole it belongs to, when the wholes are themselves found from their parts
 import numpy as np
 
 from capsules_np import ops
-from capsules_np.checks.exercises import Exercise, passes, same
-from capsules_np.plots.arrows import routing_rounds
-from capsules_np.plots.capsnet_diagrams import flow, two_layers
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.faces import whole
+from capsules_np.course.exercises import Exercise, passes, same
+from capsules_np.course.figures.arrows import routing_rounds
+from capsules_np.course.figures.capsnet_diagrams import flow, two_layers
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.wholes import whole
 from capsules_np.routing import dynamic_routing_forward
 
 np.set_printoptions(precision=4, suppress=True)

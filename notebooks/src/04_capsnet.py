@@ -31,11 +31,11 @@ top row, and then back along the other two.
 import numpy as np
 
 from capsules_np import ops
-from capsules_np.checks.exercises import Exercise
+from capsules_np.course.exercises import Exercise
+from capsules_np.course.figures.capsnet_diagrams import capsnet, grid_to_capsules
+from capsules_np.course.figures.charts import bars, curves, heatmap, image_rows, panels
 from capsules_np.datasets import load_dataset
 from capsules_np.models import build_model
-from capsules_np.plots.capsnet_diagrams import capsnet, grid_to_capsules
-from capsules_np.plots.charts import bars, curves, heatmap, image_rows, panels
 from capsules_np.routing import dynamic_routing_forward
 from capsules_np.training import load_bundled
 

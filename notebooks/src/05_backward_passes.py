@@ -16,11 +16,11 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import check_gradients, numerical_gradient, relative_error
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.arrows import jacobian_ellipses
-from capsules_np.plots.capsnet_diagrams import flow
-from capsules_np.plots.charts import curves, heatmap, panels
-from capsules_np.plots.source import show_source
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.arrows import jacobian_ellipses
+from capsules_np.course.figures.capsnet_diagrams import flow
+from capsules_np.course.figures.charts import curves, heatmap, panels
+from capsules_np.course.source import show_source
 
 np.set_printoptions(precision=4, suppress=True)
 rng = np.random.default_rng(0)

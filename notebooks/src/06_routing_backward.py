@@ -18,10 +18,10 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient, relative_error
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.charts import bars, curves, heatmap, panels
-from capsules_np.plots.graphs import dynamic_graph
-from capsules_np.plots.source import show_source
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import bars, curves, heatmap, panels
+from capsules_np.course.figures.graphs import dynamic_graph
+from capsules_np.course.source import show_source
 from capsules_np.routing import dynamic_routing_backward, dynamic_routing_forward
 
 np.set_printoptions(precision=4, suppress=True)

@@ -17,12 +17,12 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.capsnet.decoder import decoder_forward
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.arrows import chain_legend, tip_to_tail
+from capsules_np.course.figures.capsnet_diagrams import flow
+from capsules_np.course.figures.charts import curves, histogram, image_rows, panels
 from capsules_np.datasets import load_dataset
 from capsules_np.models import build_model
-from capsules_np.plots.arrows import chain_legend, tip_to_tail
-from capsules_np.plots.capsnet_diagrams import flow
-from capsules_np.plots.charts import curves, histogram, image_rows, panels
 from capsules_np.plots.style import BLUE, GREY, tidy
 from capsules_np.routing import dynamic_routing_backward, dynamic_routing_forward
 from capsules_np.training import adam_update, load_bundled

@@ -15,8 +15,8 @@ that it has never seen, after a minute of training or less.
 # %%
 import numpy as np
 
+from capsules_np.course.figures.capsnet_diagrams import capsnet
 from capsules_np.datasets import load_dataset
-from capsules_np.plots.capsnet_diagrams import capsnet
 
 rng = np.random.default_rng(0)
 capsnet(channels=32, types=4, hidden=(64, 128))
@@ -679,7 +679,7 @@ digits, each masked by the network's own answer.
 """
 
 # %%
-from capsules_np.plots.charts import curves, image_rows
+from capsules_np.course.figures.charts import curves, image_rows
 
 curves(np.arange(1, steps + 1), {"": losses}, "step", "loss")
 
@@ -711,7 +711,7 @@ both the accuracy and the drawings improve.
 """
 
 # %%
-from capsules_np.checks.exercises import Exercise
+from capsules_np.course.exercises import Exercise
 
 
 def image_gradient(p, x, T):

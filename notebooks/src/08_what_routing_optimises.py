@@ -19,10 +19,10 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.agreement import score_map, split
-from capsules_np.plots.capsnet_diagrams import flow
-from capsules_np.plots.charts import bars, curves, heatmap, panels
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.capsnet_diagrams import flow
+from capsules_np.course.figures.charts import bars, curves, heatmap, panels
+from capsules_np.course.figures.clusters import score_map, split
 from capsules_np.routing import dynamic_routing_forward
 
 np.set_printoptions(precision=4, suppress=True)

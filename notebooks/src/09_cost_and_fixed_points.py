@@ -13,10 +13,10 @@ cost, where do they lead in the end, and can routing fail to choose at all?
 import numpy as np
 
 from capsules_np import ops
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.arrows import arrows
-from capsules_np.plots.charts import bars, curves, panels
-from capsules_np.plots.faces import whole
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.arrows import arrows
+from capsules_np.course.figures.charts import bars, curves, panels
+from capsules_np.course.figures.wholes import whole
 from capsules_np.routing import dynamic_routing_forward
 
 np.set_printoptions(precision=4, suppress=True)

@@ -28,13 +28,13 @@ from threadpoolctl import threadpool_limits
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient, relative_error
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.capsnet_diagrams import flow
+from capsules_np.course.figures.charts import bars, curves, heatmap, panels
+from capsules_np.course.source import show_source
 from capsules_np.layers import reference
 from capsules_np.layers.fast_conv import suits_toom_cook
-from capsules_np.layers.toom_cook import POINTS, toom_cook_matrices
-from capsules_np.plots.capsnet_diagrams import flow
-from capsules_np.plots.charts import bars, curves, heatmap, panels
-from capsules_np.plots.source import show_source
+from capsules_np.layers.fast_conv.toom_cook import POINTS, toom_cook_matrices
 
 np.set_printoptions(precision=4, suppress=True)
 rng = np.random.default_rng(0)

@@ -31,9 +31,9 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.houses import house
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.wholes import house
 from capsules_np.routing import em_routing_forward
 
 np.set_printoptions(precision=3, suppress=True)

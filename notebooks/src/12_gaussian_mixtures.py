@@ -15,9 +15,9 @@ only two such numbers, so that we can draw them.
 # %%
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.clusters import clusters
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.clusters import clusters
 from capsules_np.routing import e_step_forward, m_step_forward
 
 np.set_printoptions(precision=3, suppress=True)

@@ -22,10 +22,10 @@ For one example, the arrays are:
 # %%
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.clusters import clusters, parent_fit
-from capsules_np.plots.source import show_source
+from capsules_np.course.exercises import Exercise
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.clusters import clusters, parent_fit
+from capsules_np.course.source import show_source
 from capsules_np.routing import e_step_forward, em_routing_forward, m_step_forward
 
 np.set_printoptions(precision=3, suppress=True)

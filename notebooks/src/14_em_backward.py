@@ -15,10 +15,10 @@ import numpy as np
 
 from capsules_np import routing
 from capsules_np.checks import check_gradients, relative_error
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.plots.charts import curves
-from capsules_np.plots.graphs import em_graph
-from capsules_np.plots.source import show_source
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves
+from capsules_np.course.figures.graphs import em_graph
+from capsules_np.course.source import show_source
 
 rng = np.random.default_rng(0)
 em_graph()

@@ -17,13 +17,13 @@ import numpy as np
 
 from capsules_np import ops, routing
 from capsules_np.checks import numerical_gradient
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves, heatmap, histogram, image_rows, panels
+from capsules_np.course.figures.network_diagrams import em_network, overlapping_windows
+from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
 from capsules_np.models import EMCapsNet
-from capsules_np.plots.charts import curves, heatmap, histogram, image_rows, panels
-from capsules_np.plots.learning import draw_errors, draw_losses
-from capsules_np.plots.network_diagrams import em_network, overlapping_windows
-from capsules_np.plots.source import show_source
+from capsules_np.plots.reports.curves import draw_errors, draw_losses
 from capsules_np.training import load_bundled
 
 np.set_printoptions(precision=3, suppress=True)

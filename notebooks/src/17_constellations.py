@@ -21,19 +21,17 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments.hard_cases import KINDS, by_kind_of_scene
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.network_diagrams import constellation_network
+from capsules_np.course.source import show_source
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.experiments.hard_cases import KINDS, by_kind_of_scene
 from capsules_np.papers.clustering import k_means_on_scenes, matched_accuracy
-from capsules_np.papers.scae.attention_block import attention_block_forward
 from capsules_np.papers.scae.constellation import described
 from capsules_np.papers.scae.scenes import constellation_scenes
-from capsules_np.papers.scae.set_transformer import set_transformer_forward
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.network_diagrams import constellation_network
-from capsules_np.plots.report_unsupervised import draw_explained, draw_shapes
-from capsules_np.plots.scenes import draw_scene
-from capsules_np.plots.source import show_source
+from capsules_np.papers.scae.set_transformer import attention_block_forward, set_transformer_forward
+from capsules_np.plots.reports.autoencoders import draw_explained, draw_scene, draw_shapes
 from capsules_np.training import load_bundled
 
 np.set_printoptions(precision=3, suppress=True)

@@ -18,20 +18,19 @@ import numpy as np
 
 from capsules_np import ops, routing
 from capsules_np.checks import numerical_gradient
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import bars, heatmap, image_rows, panels
+from capsules_np.course.figures.clusters import parent_fit
+from capsules_np.course.figures.network_diagrams import stacked_network
+from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.papers.clustering import named_clusters
-from capsules_np.papers.scae.entry import RESTARTS
-from capsules_np.papers.scae.independent_objects import IndependentObjects
-from capsules_np.papers.scae.object_mixture import object_mixture_forward
-from capsules_np.papers.scae.part_autoencoder import part_encoder_forward
-from capsules_np.papers.scae.prior_loss import prior_loss_forward
-from capsules_np.plots.charts import bars, heatmap, image_rows, panels
-from capsules_np.plots.clusters import parent_fit
-from capsules_np.plots.network_diagrams import stacked_network
-from capsules_np.plots.scenes import each_tinted, tinted
-from capsules_np.plots.source import show_source
+from capsules_np.papers.scae import RESTARTS
+from capsules_np.papers.scae.object_losses import object_mixture_forward, prior_loss_forward
+from capsules_np.papers.scae.objects import IndependentObjects
+from capsules_np.papers.scae.parts import part_encoder_forward
+from capsules_np.plots.reports.autoencoders import each_tinted, tinted
 from capsules_np.training import load_bundled
 
 np.set_printoptions(precision=3, suppress=True)

@@ -19,16 +19,22 @@ from itertools import product
 
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.experiments import claims, frames, full_runs, picasso, rates, views
-from capsules_np.experiments.faces import CONTROLS, FAULTS, KINDS, MISSES, face_images
-from capsules_np.experiments.records import recorded, spread
-from capsules_np.experiments.rivals import RIVALS, held_out_digits
-from capsules_np.experiments.verdicts import FAILS, HOLDS, Gain, compared
-from capsules_np.plots.charts import bands, dots, image_rows, panels
-from capsules_np.plots.clusters import vote_chain
-from capsules_np.plots.experiments import validation_curves
-from capsules_np.plots.network_diagrams import cnn_network
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments import claims, frames, picasso, rates, views
+from capsules_np.course.experiments import runs as full_runs
+from capsules_np.course.experiments.common import RIVALS, held_out_digits
+from capsules_np.course.experiments.picasso.faces import (
+    CONTROLS,
+    FAULTS,
+    KINDS,
+    MISSES,
+    face_images,
+)
+from capsules_np.course.experiments.records import recorded, spread
+from capsules_np.course.experiments.verdicts import FAILS, HOLDS, Gain, compared
+from capsules_np.course.figures.charts import bands, dots, image_rows, panels, validation_curves
+from capsules_np.course.figures.clusters import vote_chain
+from capsules_np.course.figures.network_diagrams import cnn_network
 from capsules_np.training import load_bundled
 
 rng = np.random.default_rng(0)

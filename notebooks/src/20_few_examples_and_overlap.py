@@ -10,14 +10,14 @@ r"""
 # %%
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.experiments import claims, few_examples, frames, overlap, pairs
-from capsules_np.experiments.records import recorded
-from capsules_np.experiments.rivals import RIVALS, digits
-from capsules_np.experiments.verdicts import FAILS, HOLDS, UNKNOWN, Gain, compared
-from capsules_np.plots.charts import dots, image_rows
-from capsules_np.plots.experiments import validation_curves
-from capsules_np.plots.scenes import tinted
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments import claims, few_examples, frames, overlap
+from capsules_np.course.experiments.common import RIVALS, digits
+from capsules_np.course.experiments.overlap import pairs
+from capsules_np.course.experiments.records import recorded
+from capsules_np.course.experiments.verdicts import FAILS, HOLDS, UNKNOWN, Gain, compared
+from capsules_np.course.figures.charts import dots, image_rows, validation_curves
+from capsules_np.plots.reports.autoencoders import tinted
 
 # %% [markdown]
 r"""

@@ -13,13 +13,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from capsules_np.checks.exercises import Exercise, same
-from capsules_np.experiments import ablation, attacks, claims, fgsm, full_runs
-from capsules_np.experiments.records import recorded
-from capsules_np.experiments.rivals import accuracy_of, digits, held_out_digits
-from capsules_np.experiments.verdicts import FAILS, HOLDS, UNKNOWN
-from capsules_np.plots.charts import bands, dots, image_rows, panels
-from capsules_np.plots.experiments import validation_curves
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments import ablation, attacks, claims, fgsm
+from capsules_np.course.experiments import runs as full_runs
+from capsules_np.course.experiments.common import accuracy_of, digits, held_out_digits
+from capsules_np.course.experiments.records import recorded
+from capsules_np.course.experiments.verdicts import FAILS, HOLDS, UNKNOWN
+from capsules_np.course.figures.charts import bands, dots, image_rows, panels, validation_curves
 from capsules_np.training import load_bundled
 
 rng = np.random.default_rng(0)

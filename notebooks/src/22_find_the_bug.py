@@ -15,9 +15,9 @@ import numpy as np
 
 from capsules_np import ops, routing
 from capsules_np.checks import check_gradients, compare
-from capsules_np.checks.exercises import Exercise, passes
+from capsules_np.course.exercises import Exercise, passes
+from capsules_np.course.figures.charts import curves
 from capsules_np.datasets import load_dataset
-from capsules_np.plots.charts import curves
 from capsules_np.training import adam_update, scheduled_rate
 
 np.set_printoptions(precision=3, suppress=True)

@@ -16,7 +16,10 @@ import numpy as np
 
 from capsules_np.checks import numerical_gradient
 from capsules_np.checks.cases import tiny_problem
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves, heatmap, image_rows, panels
+from capsules_np.course.figures.network_diagrams import credibility_network, transforming_network
+from capsules_np.course.figures.parse_tree import parse_tree
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.layers.windows import shifted
@@ -24,10 +27,7 @@ from capsules_np.models import TransformingAutoencoder
 from capsules_np.papers.credibility import shapes
 from capsules_np.papers.credibility.network import CredibilityNetwork, em_step, learn
 from capsules_np.papers.transforming.model import PROBES, UNIT, r_squared
-from capsules_np.plots.charts import curves, heatmap, image_rows, panels
-from capsules_np.plots.network_diagrams import credibility_network, transforming_network
-from capsules_np.plots.parse_tree import parse_tree
-from capsules_np.plots.report_transforming import (
+from capsules_np.plots.reports.transforming import (
     draw_capsules,
     draw_parts,
     draw_patches,

@@ -19,16 +19,16 @@ import numpy as np
 
 from capsules_np.checks import numerical_gradient
 from capsules_np.checks.cases import tiny_problem
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments.hard_cases import TANGLED, contacts
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.network_diagrams import glom_network
+from capsules_np.course.source import show_source
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.experiments.hard_cases import TANGLED, contacts
 from capsules_np.models import Glom
-from capsules_np.papers.glom.entry import island_accuracy
+from capsules_np.papers.glom import island_accuracy
 from capsules_np.papers.glom.worms import worm_scenes
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.network_diagrams import glom_network
-from capsules_np.plots.report_glom import draw_islands
-from capsules_np.plots.source import show_source
+from capsules_np.plots.reports.glom import draw_islands
 from capsules_np.training import load_bundled
 
 rng = np.random.default_rng(0)

@@ -18,15 +18,15 @@ import numpy as np
 
 from capsules_np import ops
 from capsules_np.checks import numerical_gradient, relative_error
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.figures.charts import curves, panels
+from capsules_np.course.figures.frames import frames_and_patches, ink_with_arrows, votes_on_ink
+from capsules_np.course.figures.network_diagrams import geometric_network
+from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
-from capsules_np.experiments.scenes import placed
-from capsules_np.layers.bilinear import bilinear_forward
+from capsules_np.datasets.scenes import placed
+from capsules_np.layers.warp import bilinear_forward
 from capsules_np.papers.geometric.parts import EDGE, find_parts, gradient, patch_offsets
-from capsules_np.plots.charts import curves, panels
-from capsules_np.plots.frames import frames_and_patches, ink_with_arrows, votes_on_ink
-from capsules_np.plots.network_diagrams import geometric_network
-from capsules_np.plots.source import show_source
 from capsules_np.training import load_bundled
 
 np.set_printoptions(precision=3, suppress=True)

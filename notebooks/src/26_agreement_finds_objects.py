@@ -14,20 +14,20 @@ We are at the lower half of the diagram: from the votes $V$ to the couplings $c$
 import numpy as np
 
 from capsules_np.checks import numerical_gradient, relative_error
-from capsules_np.checks.exercises import Exercise, same
+from capsules_np.course.exercises import Exercise, same
+from capsules_np.course.experiments.records import recorded
+from capsules_np.course.figures.charts import bands, heatmap, panels
+from capsules_np.course.figures.frames import rounds_of_routing, votes_on_ink
+from capsules_np.course.figures.network_diagrams import geometric_network
+from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
-from capsules_np.experiments.records import recorded
-from capsules_np.experiments.scenes import placed, scenes_of, shuffled
+from capsules_np.datasets.scenes import placed, scenes_of, shuffled
 from capsules_np.ops import rigid_votes_forward
 from capsules_np.papers.geometric.parts import find_parts
 from capsules_np.papers.geometric.scene import find_objects
 from capsules_np.papers.geometric.votes import as_complex, as_real
 from capsules_np.parsing import parse
-from capsules_np.plots.charts import bands, heatmap, panels
-from capsules_np.plots.frames import rounds_of_routing, votes_on_ink
-from capsules_np.plots.network_diagrams import geometric_network
 from capsules_np.plots.parses import draw_parse
-from capsules_np.plots.source import show_source
 from capsules_np.routing import kernel_routing_backward, kernel_routing_forward
 from capsules_np.training import load_bundled
 

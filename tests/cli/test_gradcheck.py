@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from capsules_np.capsnet.cases import tiny_capsnet
-from capsules_np.checks import table
+from capsules_np.checks import cases as table
 from capsules_np.checks.cases import operation_cases
 
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from capsules_np import parsing
-from capsules_np.experiments.scenes import placed
+from capsules_np.datasets.scenes import placed
 from capsules_np.parsing import parse
 from capsules_np.training import load_bundled
 

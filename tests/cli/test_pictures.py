@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from capsules_np.cli import predict
+from capsules_np.inference.classify import read_with
 from capsules_np.plots.predictions import predictions_figure
 from capsules_np.training import load_bundled
-from capsules_np.training.reading import read_with
 
 
 def oval(x, y, a, b, start=0, stop=360):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from capsules_np.inference.classify import read_with
 from capsules_np.plots.predictions import predictions_figure
 from capsules_np.training import load_bundled, load_checkpoint
-from capsules_np.training.reading import read_with
 
 
 def enlarged(digit, side):

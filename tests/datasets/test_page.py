@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from capsules_np.datasets.pictures.files import Picture
-from capsules_np.datasets.pictures.page import CrowdedError, ink_on_page
+from capsules_np.datasets.images import Picture
+from capsules_np.pictures.page import CrowdedError, ink_on_page
 
 
 def page_of(pixels):

@@ -10,24 +10,22 @@ from scipy.stats import mannwhitneyu
 from capsules_np._errors import InputError
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.checks import numerical_gradient, relative_error
-from capsules_np.checks.cases import tiny_models, tiny_problem
-from capsules_np.checks.table import model_errors
-from capsules_np.datasets import Split
-from capsules_np.experiments import (
+from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
+from capsules_np.course.experiments import (
     agreement,
     attacks,
-    controls,
     few_examples,
     fgsm,
     frames,
-    full_runs,
     picasso,
     records,
-    scenes,
     views,
 )
-from capsules_np.experiments.baseline import Linear
-from capsules_np.experiments.faces import face_images
+from capsules_np.course.experiments import runs as full_runs
+from capsules_np.course.experiments.agreement import controls
+from capsules_np.course.experiments.common import Linear
+from capsules_np.course.experiments.picasso.faces import face_images
+from capsules_np.datasets import Split, scenes
 from capsules_np.layers.reference import perceptron
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.parts import find_parts

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from capsules_np.course.experiments import hard_cases
 from capsules_np.datasets import Split
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.experiments import hard_cases
 from capsules_np.papers.glom.worms import worm_scenes
 from capsules_np.papers.scae.scenes import constellation_scenes
 from capsules_np.training import load_bundled

@@ -7,11 +7,10 @@ from scipy.ndimage import center_of_mass
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.capsnet.decoder import decoder_forward
-from capsules_np.checks.cases import tiny_models, tiny_problem
-from capsules_np.checks.table import model_errors
-from capsules_np.experiments import overlap
-from capsules_np.experiments.pair_losses import TwoDigitLoss, TwoPoseLoss
-from capsules_np.experiments.pairs import named, overlaid, pairs
+from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
+from capsules_np.course.experiments import overlap
+from capsules_np.course.experiments.overlap.losses import TwoDigitLoss, TwoPoseLoss
+from capsules_np.course.experiments.overlap.pairs import named, overlaid, pairs
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.model import MARGIN, UNIT
 

@@ -5,14 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np._arrays import rng_at
-from capsules_np.checks.cases import tiny_models, tiny_problem
-from capsules_np.checks.table import model_errors
+from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.layers import reference as layers_loops
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.scae import reference as scae_loops
 from capsules_np.papers.scae.constellation import described
+from capsules_np.papers.scae.matching_loss import whole_matching
 from capsules_np.papers.scae.scenes import constellation_scenes
-from capsules_np.papers.scae.whole_matching import whole_matching
 from capsules_np.training.batches import batches
 
 

@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np.capsnet import reference as capsnet_loops
-from capsules_np.checks.cases import tiny_models, tiny_problem
-from capsules_np.checks.table import model_errors
+from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.layers import reference as layers_loops
 from capsules_np.papers.glom import reference as glom_loops
 from capsules_np.papers.glom.model import Glom

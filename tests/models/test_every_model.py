@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from capsules_np.checks.cases import tiny_models
-from capsules_np.checks.table import model_errors
+from capsules_np.checks.cases import model_errors, tiny_models
 from capsules_np.models import TransformingAutoencoder, build_model
 from capsules_np.papers.catalogue import CATALOGUE
 

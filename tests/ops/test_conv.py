@@ -5,8 +5,12 @@ from numpy.testing import assert_allclose
 from capsules_np import ops
 from capsules_np.checks import check_gradients, relative_error
 from capsules_np.layers import reference as layers_loops
-from capsules_np.layers.image_conv import image_conv_backward, image_conv_forward
-from capsules_np.layers.toom_cook import ToomCookCache, toom_cook_backward, toom_cook_forward
+from capsules_np.layers.fast_conv.image_conv import image_conv_backward, image_conv_forward
+from capsules_np.layers.fast_conv.toom_cook import (
+    ToomCookCache,
+    toom_cook_backward,
+    toom_cook_forward,
+)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -5,7 +5,7 @@ import pytest
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.datasets import Dataset, Split
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.training import load_checkpoint
 from capsules_np.training import run as runs
 from capsules_np.training.start import first_checkpoint

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.datasets import Split
-from capsules_np.papers.settings import Settings
+from capsules_np.papers.entry import Settings
 from capsules_np.training import adam_update, scheduled_rate, shards
 from capsules_np.training.batches import batches, steps_per_epoch
 from capsules_np.training.start import new_learner

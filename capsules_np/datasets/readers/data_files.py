@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capsules_np._errors import InputError
-from capsules_np.datasets.pictures.files import SUFFIXES
+from capsules_np.datasets.images import SUFFIXES
 from capsules_np.datasets.readers.idx import IDX_ENDING
 from capsules_np.datasets.readers.names import Name, parse
 from capsules_np.datasets.readers.table_text import FEWEST_PIXELS, TABLE_SUFFIXES

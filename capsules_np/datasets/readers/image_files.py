@@ -10,7 +10,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._errors import PathError
 from capsules_np._files import check_claimed_size
-from capsules_np.datasets.pictures.files import Picture, conform, read_picture
+from capsules_np.datasets.images import Picture, conform, read_picture
 from capsules_np.datasets.readers.source import Options, Shape, Source
 from capsules_np.datasets.resizing import prepared
 from capsules_np.datasets.scale import pixel_range

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsules_np._errors import PathError
-from capsules_np.datasets.pictures.files import SUFFIXES
+from capsules_np.datasets.images import SUFFIXES
 
 HIDDEN = (".", "__MACOSX")
 RUN_FILES = ("model.npz", "metrics.json", "report.png", ".training")

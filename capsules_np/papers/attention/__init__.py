@@ -1,1 +1,8 @@
-"""Efficient-CapsNet, which routes by attention (Mazzia, Salvetti and Chiaberge, 2021)."""
+"""Efficient-CapsNet, which routes by attention (Mazzia et al., 2021), and its recipe."""
+
+from capsules_np.papers.attention.model import AttentionCapsNet
+from capsules_np.papers.entry import Entry, Settings
+
+ATTENTION = Entry(
+    AttentionCapsNet, Settings(epochs=14, learning_rate=5e-3, shift=2, rotation=14, scale=0.12)
+)

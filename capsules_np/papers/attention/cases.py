@@ -4,15 +4,16 @@ import numpy as np
 
 from capsules_np._cases import Case, normal, pair
 from capsules_np.papers.attention import reference
-from capsules_np.papers.attention.depthwise_conv import (
+from capsules_np.papers.attention.convolutions import (
     depthwise_conv2d_backward,
     depthwise_conv2d_forward,
 )
-from capsules_np.papers.attention.exp_squash import exp_squash_backward, exp_squash_forward
 from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.papers.attention.routing import (
     attention_routing_backward,
     attention_routing_forward,
+    exp_squash_backward,
+    exp_squash_forward,
 )
 
 

@@ -15,32 +15,27 @@ from capsules_np.capsnet.loss import (
     decode_longest,
 )
 from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
+from capsules_np.layers.dense import perceptron_shapes
 from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.perceptron import perceptron_shapes
-from capsules_np.layers.sizes import check_sizes
 from capsules_np.layers.windows import output_size
-from capsules_np.papers.attention.conv_block import (
+from capsules_np.papers.attention.convolutions import (
     ConvBlockCache,
+    DepthwiseConv2dCache,
     conv_block_backward,
     conv_block_forward,
-    updated_statistics,
-)
-from capsules_np.papers.attention.depthwise_conv import (
-    DepthwiseConv2dCache,
     depthwise_conv2d_backward,
     depthwise_conv2d_forward,
-)
-from capsules_np.papers.attention.exp_squash import (
-    ExpSquashCache,
-    exp_squash_backward,
-    exp_squash_forward,
+    updated_statistics,
 )
 from capsules_np.papers.attention.routing import (
     AttentionRoutingCache,
+    ExpSquashCache,
     attention_routing_backward,
     attention_routing_forward,
+    exp_squash_backward,
+    exp_squash_forward,
 )
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 BLOCKS = {"conv1": (5, 1), "conv2": (3, 1), "conv3": (3, 1), "conv4": (3, 2)}  # kernel, stride
 

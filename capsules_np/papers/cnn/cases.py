@@ -4,12 +4,13 @@ import numpy as np
 
 from capsules_np._cases import Case, normal, pair
 from capsules_np.papers.cnn import reference
-from capsules_np.papers.cnn.cross_entropy_loss import (
+from capsules_np.papers.cnn.model import CNN
+from capsules_np.papers.cnn.operations import (
     cross_entropy_loss_backward,
     cross_entropy_loss_forward,
+    max_pool_backward,
+    max_pool_forward,
 )
-from capsules_np.papers.cnn.max_pool import max_pool_backward, max_pool_forward
-from capsules_np.papers.cnn.model import CNN
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:

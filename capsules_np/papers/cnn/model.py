@@ -5,30 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape
+from capsules_np.layers.activations import ReluCache, relu_backward, relu_forward, softmax_forward
 from capsules_np.layers.conv import (
     Conv2dCache,
     conv2d_backward,
     conv2d_forward,
     conv2d_weights_backward,
 )
-from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
-from capsules_np.layers.initial import he_init
-from capsules_np.layers.perceptron import (
+from capsules_np.layers.dense import (
     PerceptronCache,
     perceptron_backward,
     perceptron_forward,
     perceptron_shapes,
 )
-from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
-from capsules_np.layers.sizes import check_sizes
-from capsules_np.layers.softmax import softmax_forward
-from capsules_np.papers.cnn.cross_entropy_loss import (
+from capsules_np.layers.fast_conv import FastConv2dCache, fast_conv2d_backward, fast_conv2d_forward
+from capsules_np.layers.initial import he_init
+from capsules_np.papers.cnn.operations import (
     CrossEntropyLossCache,
+    MaxPoolCache,
     cross_entropy_loss_backward,
     cross_entropy_loss_forward,
+    max_pool_backward,
+    max_pool_forward,
 )
-from capsules_np.papers.cnn.max_pool import MaxPoolCache, max_pool_backward, max_pool_forward
-from capsules_np.protocol import Outcome, batch_accuracy, in_pieces
+from capsules_np.protocol import Outcome, batch_accuracy, check_sizes, in_pieces
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.sigmoid import sigmoid_forward
+from capsules_np.layers.activations import sigmoid_forward
 from capsules_np.layers.windows import WindowsCache, windows_forward
 from capsules_np.papers.em.m_step import MStepCache, negligible
 

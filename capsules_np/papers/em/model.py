@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape
+from capsules_np.layers.activations import ReluCache, relu_backward, relu_forward
 from capsules_np.layers.conv import (
     Conv2dCache,
     conv2d_forward,
@@ -13,8 +14,6 @@ from capsules_np.layers.conv import (
     conv2d_weights_backward,
 )
 from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
-from capsules_np.layers.sizes import check_sizes
 from capsules_np.layers.windows import output_size
 from capsules_np.papers.em.class_capsules import (
     ClassCapsulesCache,
@@ -37,7 +36,7 @@ from capsules_np.papers.em.spread_loss import (
     spread_loss_backward,
     spread_loss_forward,
 )
-from capsules_np.protocol import Outcome, batch_accuracy, in_pieces
+from capsules_np.protocol import Outcome, batch_accuracy, check_sizes, in_pieces
 
 FIRST_KERNEL, CAPSULE_KERNEL = 5, 3
 FIRST_MARGIN, LAST_MARGIN = 0.2, 0.9

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
+from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
 from capsules_np.layers.dense import DenseCache, dense_backward, dense_forward
-from capsules_np.layers.sigmoid import SigmoidCache, sigmoid_backward, sigmoid_forward
 
 ENTRIES = 17  # a capsule's 4 x 4 pose, then its activation's logit
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.sigmoid import SigmoidCache, sigmoid_backward, sigmoid_forward
+from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
 from capsules_np.layers.windows import WindowsCache
 from capsules_np.papers.em.e_step import EStepCache, e_step_backward, e_step_forward, over_parents
 from capsules_np.papers.em.m_step import MStepCache, m_step_backward, m_step_forward

@@ -4,3 +4,12 @@ Read `parts`, `votes`, `routing`, `loss` and `model`; `page` and `scene` then fi
 A place or a direction is a complex number, column + i·row. Since rows run downwards, multiplying
 by exp(iθ) turns it clockwise as seen.
 """
+
+from capsules_np.papers.entry import Entry, Settings
+from capsules_np.papers.geometric.model import GeometricCapsNet
+
+GEOMETRIC = Entry(
+    GeometricCapsNet,
+    Settings(epochs=20, learning_rate=3e-3, shift=0, scale=0.15),
+    scores_are="presence",
+)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes
-from capsules_np.layers.initial import he_init
-from capsules_np.layers.perceptron import (
+from capsules_np.layers.dense import (
     PerceptronCache,
     perceptron_backward,
     perceptron_forward,
     perceptron_shapes,
 )
-from capsules_np.layers.sizes import check_sizes
+from capsules_np.layers.initial import he_init
 from capsules_np.papers.geometric.loss import (
     PoseLossCache,
     PresenceLossCache,
@@ -41,7 +40,7 @@ from capsules_np.papers.geometric.votes import (
     rigid_votes_backward,
     rigid_votes_forward,
 )
-from capsules_np.protocol import Outcome, batch_accuracy, in_pieces
+from capsules_np.protocol import Outcome, batch_accuracy, check_sizes, in_pieces
 
 UNIT = 6  # pixels in one unit of a vote's place, so that place and direction weigh about alike
 MARGIN = 8  # round a training image, for stray strokes to lie in

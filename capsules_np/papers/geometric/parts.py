@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.bilinear import bilinear_forward
+from capsules_np.layers.warp import bilinear_forward
 
 EDGE = 0.15  # the least slope of an edge. A bold stroke's is about 0.4 a pixel
 FAINTEST = 0.2  # ink that is fainter than this is not brought up to full strength

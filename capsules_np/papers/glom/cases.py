@@ -4,8 +4,12 @@ import numpy as np
 
 from capsules_np._cases import Case, Problem, noisy_start, pair, share
 from capsules_np.papers.glom import reference
-from capsules_np.papers.glom.change_loss import change_loss_backward, change_loss_forward
-from capsules_np.papers.glom.island_loss import island_loss_backward, island_loss_forward
+from capsules_np.papers.glom.losses import (
+    change_loss_backward,
+    change_loss_forward,
+    island_loss_backward,
+    island_loss_forward,
+)
 from capsules_np.papers.glom.model import Glom
 
 

@@ -6,25 +6,22 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape, rng_at
 from capsules_np.layers.attention import AttentionCache, attention_backward, attention_forward
-from capsules_np.layers.initial import he_init
-from capsules_np.layers.perceptron import (
+from capsules_np.layers.dense import (
     PerceptronCache,
     perceptron_backward,
     perceptron_forward,
     perceptron_shapes,
 )
-from capsules_np.layers.sizes import check_sizes
-from capsules_np.papers.glom.change_loss import (
+from capsules_np.layers.initial import he_init
+from capsules_np.papers.glom.losses import (
     ChangeLossCache,
+    IslandLossCache,
     change_loss_backward,
     change_loss_forward,
-)
-from capsules_np.papers.glom.island_loss import (
-    IslandLossCache,
     island_loss_backward,
     island_loss_forward,
 )
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 CELL = 5  # a cell's row and column, and which of three kinds of part it shows
 

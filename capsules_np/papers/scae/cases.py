@@ -6,16 +6,28 @@ import numpy as np
 
 from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
 from capsules_np.papers.scae import reference
-from capsules_np.papers.scae.affine_pose import affine_pose_backward, affine_pose_forward
+from capsules_np.papers.scae.competing_losses import (
+    part_mixture_backward,
+    part_mixture_forward,
+    sparsity_loss_backward,
+    sparsity_loss_forward,
+)
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.matching_loss import matching_loss_backward, matching_loss_forward
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
-from capsules_np.papers.scae.object_mixture import object_mixture_backward, object_mixture_forward
-from capsules_np.papers.scae.object_votes import object_votes_backward, object_votes_forward
-from capsules_np.papers.scae.part_mixture import part_mixture_backward, part_mixture_forward
+from capsules_np.papers.scae.object_losses import (
+    object_mixture_backward,
+    object_mixture_forward,
+    prior_loss_backward,
+    prior_loss_forward,
+)
 from capsules_np.papers.scae.pixel_mixture import pixel_mixture_backward, pixel_mixture_forward
-from capsules_np.papers.scae.prior_loss import prior_loss_backward, prior_loss_forward
-from capsules_np.papers.scae.sparsity_loss import sparsity_loss_backward, sparsity_loss_forward
+from capsules_np.papers.scae.poses import (
+    affine_pose_backward,
+    affine_pose_forward,
+    object_votes_backward,
+    object_votes_forward,
+)
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:

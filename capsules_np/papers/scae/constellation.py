@@ -7,13 +7,12 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape
 from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.sizes import check_sizes
 from capsules_np.papers.scae.matching_loss import (
     MatchingLossCache,
     matching_loss_backward,
     matching_loss_forward,
 )
-from capsules_np.papers.scae.object_votes import (
+from capsules_np.papers.scae.poses import (
     ObjectVotesCache,
     object_votes_backward,
     object_votes_forward,
@@ -25,7 +24,7 @@ from capsules_np.papers.scae.set_transformer import (
     set_transformer_init,
     set_transformer_shapes,
 )
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 # Maps (a, b, x, y) to the pose [[a, −b, x], [b, a, y]], which turns, scales and moves.
 SIMILARITY = np.array(

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape, rng_at
+from capsules_np.layers.activations import sigmoid_forward
+from capsules_np.layers.dense import perceptron_shapes
 from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.perceptron import perceptron_shapes
-from capsules_np.layers.sigmoid import sigmoid_forward
-from capsules_np.layers.sizes import check_sizes
-from capsules_np.papers.scae.affine_pose import affine_pose_forward
-from capsules_np.papers.scae.competing_objects import CompetingObjects
-from capsules_np.papers.scae.independent_objects import IDENTITY, IndependentObjects
-from capsules_np.papers.scae.part_autoencoder import (
+from capsules_np.papers.scae.competing import CompetingObjects
+from capsules_np.papers.scae.objects import IDENTITY, IndependentObjects
+from capsules_np.papers.scae.parts import (
     CAPSULE,
     LOGIT_GAIN,
+    CapsuleEncoderCache,
     PartDecoderCache,
-    PartEncoderCache,
     part_decoder_backward,
     part_decoder_forward,
     part_encoder_backward,
@@ -30,12 +28,13 @@ from capsules_np.papers.scae.pixel_mixture import (
     pixel_mixture_backward,
     pixel_mixture_forward,
 )
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.papers.scae.poses import affine_pose_forward
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 
 @dataclass(frozen=True)
 class StackedCache:
-    encoder: PartEncoderCache
+    encoder: CapsuleEncoderCache
     decoder: PartDecoderCache
     pixels: PixelMixtureCache
     objects: Any  # the upper half's own

@@ -6,25 +6,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape, rng_at
-from capsules_np.capsnet.reconstruction_loss import (
+from capsules_np.capsnet.decoder import (
     ReconstructionLossCache,
     reconstruction_loss_backward,
     reconstruction_loss_forward,
 )
 from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
-from capsules_np.layers.dense import DenseCache, dense_backward, dense_forward
-from capsules_np.layers.initial import he_init, normal
-from capsules_np.layers.perceptron import (
+from capsules_np.layers.activations import (
+    ReluCache,
+    SigmoidCache,
+    relu_backward,
+    relu_forward,
+    sigmoid_backward,
+    sigmoid_forward,
+)
+from capsules_np.layers.dense import (
+    DenseCache,
     PerceptronCache,
+    dense_backward,
+    dense_forward,
     perceptron_backward,
     perceptron_forward,
     perceptron_shapes,
 )
-from capsules_np.layers.relu import ReluCache, relu_backward, relu_forward
-from capsules_np.layers.sigmoid import SigmoidCache, sigmoid_backward, sigmoid_forward
-from capsules_np.layers.sizes import check_sizes
+from capsules_np.layers.initial import he_init, normal
 from capsules_np.layers.windows import shifted
-from capsules_np.protocol import Outcome, in_pieces
+from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 UNIT = 3  # pixels in one unit of a capsule's (x, y), and the largest shift that it is trained on
 # Unless a model has `free_presence`, its p starts near 1 and moves slowly.

@@ -1,0 +1,15 @@
+"""Do routing and reconstruction each help?"""
+
+from typing import Any
+
+from capsules_np.course.experiments.common import accuracy_of, held_out_digits
+from capsules_np.course.experiments.runs import DIGIT_STEPS, FRESH_SEEDS, on_digits, runs_of
+
+MODELS = ("small", "unrouted small", "decoderless small")
+SEEDS, RATES_FROM = FRESH_SEEDS, ("digits",)
+RUNS = runs_of(MODELS, ("underfed small", "linear"), DIGIT_STEPS)
+
+
+def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
+    trained, curve = on_digits(model, steps, seed)
+    return {"accuracy": accuracy_of(trained, *held_out_digits(10_000)), "validation": curve}

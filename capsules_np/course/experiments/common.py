@@ -1,0 +1,87 @@
+"""What the experiments share: MNIST's three splits, a linear baseline, and a short run."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from capsules_np._arrays import Array
+from capsules_np.datasets.augment import rotations, transform
+from capsules_np.datasets.dataset import Dataset, Split, split_validation
+from capsules_np.datasets.load import load_dataset
+from capsules_np.papers.catalogue import CATALOGUE, build_model
+from capsules_np.papers.entry import accuracy
+from capsules_np.training.batches import BatchAt, batches
+from capsules_np.training.run import Run
+from capsules_np.training.start import first_checkpoint
+
+RIVALS = ("small", "cnn")
+
+
+@cache
+def digits() -> tuple[Split, Split, Split]:
+    """MNIST, as (training, validation, test)."""
+    mnist = load_dataset()
+    return *split_validation(mnist.train), mnist.test
+
+
+def held_out_digits(n: int) -> tuple[Array, Array]:
+    """Test digits and their labels, spread over the whole set: its first half is the harder."""
+    chosen = digits()[2].take(slice(None, None, len(digits()[2]) // n)).take(slice(n))
+    return chosen.pixels(), chosen.labels
+
+
+def at_any_angle(x: Array) -> Array:
+    return transform(x, rotations(np.random.default_rng(0).uniform(-180, 180, len(x))))
+
+
+def accuracy_of(trained: Any, x: Array, labels: Array) -> float:
+    return accuracy(trained.predict(x), labels)
+
+
+def short_run(
+    name: str,
+    train: Split,
+    *,
+    steps: int,
+    seed: int,
+    rate: float | None = None,
+    model: Any = None,
+    batch_at: BatchAt | None = None,
+    **changes: Any,
+) -> Run:
+    """The named recipe for so many steps. Every model gets shifts of up to a pixel.
+
+    The `changes` are to the model, or to the recipe's `rotation` and `scale`.
+    """
+    recipe, classes = CATALOGUE[name].recipe, int(train.labels.max()) + 1
+    rate = rate or recipe.learning_rate
+    turns = {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
+    settings = replace(recipe, seed=seed, shift=1, learning_rate=rate, validation=False, **turns)
+    model = model or build_model(name, train.images.shape[1:], classes, **changes)
+    data = Dataset(train, train, tuple(map(str, range(classes))))
+    start = first_checkpoint(name, model, settings, data)
+    return Run(start, data, steps=steps, batch_at=batch_at or batches(train, classes, settings))
+
+
+RIDGE = 10.0  # keeps the fit steady when there are fewer images than pixels
+
+
+def _with_a_one(x: Array) -> Array:
+    return np.c_[x.reshape(len(x), -1), np.ones(len(x))]
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A weight for each pixel and class, fitted to one-hot labels by ridge regression."""
+
+    w: Array
+
+    @classmethod
+    def fitted_to(cls, train: Split) -> "Linear":
+        X, T = _with_a_one(train.pixels()), np.eye(train.labels.max() + 1)[train.labels]
+        return cls(np.linalg.solve(X.T @ X + RIDGE * np.eye(X.shape[1]), X.T @ T))
+
+    def predict(self, x: Array) -> Array:
+        return _with_a_one(x) @ self.w

@@ -1,0 +1,1 @@
+"""The figures of the lessons, so that a cell of mathematics holds no drawing code."""

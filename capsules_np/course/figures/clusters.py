@@ -1,0 +1,95 @@
+"""Points in the plane: the clusters that claim them, and how alike they are taken to be."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Ellipse
+
+from capsules_np._arrays import Array
+from capsules_np.course.figures.charts import LINE_STYLES, panels
+from capsules_np.plots.style import COLOURS, tidy
+
+
+def clusters(
+    points: Array, shares: Array, centres: Array, var: Array | None = None, *, title: str, ax: Axes
+) -> None:
+    """Points (i, 2) in a blend of their clusters' colours, by `shares` (i, j).
+
+    Centres (j, 2) are crosses, and variances (j, 2) ellipses at two standard deviations.
+    """
+    colours = np.array([to_rgb(colour) for colour in COLOURS[: len(centres)]])
+    ax.scatter(points[:, 0], points[:, 1], c=np.clip(shares @ colours, 0, 1), s=14)
+    for j, centre in enumerate(centres):
+        _gaussian(ax, centre, None if var is None else var[j], COLOURS[j])
+    _frame(ax, points, title)
+
+
+def parent_fit(
+    votes: Array, R: Array, mu: Array, var: Array | None, j: int, *, title: str, ax: Axes
+) -> None:
+    """Parent j's own votes (i, 2), filled in as far as R (i,) assigns them, and its Gaussian."""
+    fills = [(*to_rgb(COLOURS[j]), share) for share in np.clip(R, 0, 1)]
+    ax.scatter(
+        votes[:, 0], votes[:, 1], facecolors=fills, edgecolors="#999999", linewidths=0.4, s=16
+    )
+    _gaussian(ax, mu, var, COLOURS[j])
+    _frame(ax, votes, title)
+
+
+def _gaussian(ax: Axes, centre: Array, var: Array | None, colour: str) -> None:
+    ax.plot(*centre, "+", color="black", markersize=9)  # thin, or it would hide a tight cluster
+    if var is not None:
+        width, height = 4 * np.sqrt(var)
+        ax.add_patch(Ellipse(tuple(centre), width, height, fill=False, color=colour, linewidth=1.5))
+
+
+def _frame(ax: Axes, points: Array, title: str) -> None:
+    reach = 1.3 * np.abs(points).max()
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    tidy(ax, "entry 0", "entry 1")
+    ax.set_title(title, fontsize=10)
+
+
+def vote_chain(weighted: Mapping[str, Array]) -> None:
+    """Named sets of weighted votes (i, d), laid end to end, in a plane through the first sum."""
+    every = np.concatenate(list(weighted.values()))
+    along = next(iter(weighted.values())).sum(axis=0)
+    along = along / np.linalg.norm(along)
+    across = np.linalg.svd(every - np.outer(every @ along, along), full_matrices=False)[2][0]
+    ax = panels(1, width=7, height=3.4)
+    looks = zip(COLOURS, LINE_STYLES, "os^D", strict=False)
+    for (name, votes), (colour, style, mark) in zip(weighted.items(), looks, strict=False):
+        votes = votes[np.argsort(-np.arctan2(votes @ across, votes @ along))]  # a smooth curve
+        chain = np.vstack([[0, 0], np.cumsum(votes @ np.stack([along, across], axis=1), axis=0)])
+        end = {"marker": mark, "markevery": [-1], "markersize": 9, "fillstyle": "none"}
+        ax.plot(chain[:, 0], chain[:, 1], style, color=colour, label=name)[0].set(**end)
+    ax.plot(0, 0, "k+", markersize=12, label="the start")
+    ax.legend(fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    tidy(ax, "along a true face's output", "across it")
+
+
+def split(points: Array, c: Array, centres: Array, *, title: str, ax: Axes) -> None:
+    """Points (i, 2), each marked as the parent with its largest coupling, and the two centres."""
+    for j, marker in enumerate("o^"):
+        mine = points[c.argmax(axis=1) == j]
+        label = f"parent {j}: {len(mine)} votes"
+        ax.plot(*mine.T, marker, color=COLOURS[j], fillstyle="none", label=label)
+        ax.plot([0, centres[j, 0]], [0, centres[j, 1]], color=COLOURS[j], linewidth=1)
+        ax.plot(*centres[j], "X", color=COLOURS[j], markeredgecolor="black", markersize=8)
+    low, high = min(0, points.min()) - 0.15, points.max() + 0.15
+    ax.set(xlim=(low, high), ylim=(low, high), aspect="equal")
+    ax.legend(fontsize=8, loc="upper right", frameon=False)
+    tidy(ax, "entry 0", "entry 1", title)
+
+
+def score_map(score: Callable[[Array], Array], parent: Array, *, title: str, ax: Axes) -> None:
+    """The score that a vote would get, at each place in the plane. A cross marks the parent."""
+    ticks = np.linspace(-2, 2, 81)
+    scores = score(np.stack(np.meshgrid(ticks, ticks), axis=-1))
+    filled = ax.contourf(ticks, ticks, scores, levels=12, cmap="Blues")
+    ax.figure.colorbar(filled, ax=ax, shrink=0.8, label="score")
+    ax.plot(*parent, "X", color="white", markeredgecolor="black", markersize=10)
+    ax.set(aspect="equal")
+    tidy(ax, "vote, entry 0", "vote, entry 1", title)

@@ -1,0 +1,70 @@
+"""Routing's loops, unrolled into graphs."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+
+from capsules_np.course.figures.charts import panels
+from capsules_np.plots.style import BLUE, GREY, RED
+
+Nodes = Mapping[str, tuple[float, float]]
+Edge = tuple[str, str, str, float]  # from, to, colour, bend
+
+
+def _graph(nodes: Nodes, edges: Sequence[Edge], *, backward: bool, title: str) -> Axes:
+    ax: Axes = panels(1, width=10, height=3.1)
+    box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "black"}
+    labels = {
+        name: ax.text(*at, f"${'d' * backward}{name}$", ha="center", va="center", size=12, bbox=box)
+        for name, at in nodes.items()
+    }
+    for start, end, colour, bend in edges:
+        style = {
+            "arrowstyle": "<|-" if backward else "-|>",
+            "color": colour,
+            "linewidth": 1.5,
+            "linestyle": "--" if colour == RED else "-",
+            "connectionstyle": f"arc3,rad={bend}",
+            "patchA": labels[start].get_bbox_patch(),
+            "patchB": labels[end].get_bbox_patch(),
+        }
+        ax.annotate("", nodes[end], nodes[start], arrowprops=style)
+    right = max(x for x, _ in nodes.values())
+    ax.set(xlim=(-0.6, right + 0.6), ylim=(-1.35, 0.8), title=title)
+    ax.set_axis_off()
+    return ax
+
+
+def dynamic_graph(*, backward: bool = False) -> None:
+    """Three iterations. Solid blue is the path that survives if the couplings are held constant."""
+    votes = r"\hat u"
+    nodes: dict[str, tuple[float, float]] = {votes: (6, -1.1)}
+    edges: list[Edge] = []
+    for t in (1, 2, 3):
+        b, c, s, v = names = [f"{name}^{t}" for name in "bcsv"]
+        nodes |= {name: (4 * (t - 1) + k, 0) for k, name in enumerate(names)}
+        last = BLUE if t == 3 else RED
+        logits = GREY if t == 1 else RED
+        edges += [(b, c, logits, 0), (c, s, logits, 0), (s, v, last, 0), (votes, s, last, 0)]
+        if t < 3:
+            following = f"b^{t + 1}"
+            edges += [
+                (v, following, RED, 0),
+                (b, following, logits, -0.3),
+                (votes, following, RED, 0),
+            ]
+    _graph(nodes, edges, backward=backward, title="Backward" if backward else "Forward")
+
+
+def em_graph() -> None:
+    """Three M-steps and two E-steps."""
+    nodes: dict[str, tuple[float, float]] = {"V": (1.7, -1.1), r"a, \beta_u, \beta_a": (4.2, -1.1)}
+    votes, others = nodes
+    edges: list[Edge] = []
+    for t in (1, 2, 3):
+        R, fit = f"R^{t}", rf"(\mu, \sigma^2, z)^{t}"
+        nodes |= {R: (2 * t - 2, 0), fit: (2 * t - 1, 0)}
+        edges += [(R, fit, BLUE, 0), (votes, fit, BLUE, 0), (others, fit, BLUE, 0)]
+        if t < 3:
+            edges += [(fit, f"R^{t + 1}", RED, 0), (votes, f"R^{t + 1}", RED, 0)]
+    _graph(nodes, edges, backward=False, title="M-steps (solid) and E-steps (dashed)")

@@ -1,0 +1,236 @@
+"""The later lessons' networks, as boxes and arrows. Each shape is one example's, from the model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from capsules_np.course.figures.charts import panels
+from capsules_np.layers.windows import output_size
+from capsules_np.papers.attention.model import AttentionCapsNet
+from capsules_np.papers.cnn.model import CNN
+from capsules_np.papers.em.model import CAPSULE_KERNEL, FIRST_KERNEL, EMCapsNet
+from capsules_np.papers.geometric.model import GeometricCapsNet
+from capsules_np.papers.glom.model import CELL, Glom
+from capsules_np.papers.scae.constellation import ConstellationAutoencoder
+from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
+from capsules_np.papers.transforming.model import TransformingAutoencoder
+from capsules_np.plots.style import BLUE, GREEN, GREY, ORANGE
+
+Place = tuple[float, float]  # column, and row from the top
+Box = tuple[str, str]  # its text, and its colour
+Arrow = tuple[Place, Place, str]
+PLAIN, CAPSULES, LOSS = GREY, BLUE, ORANGE
+SNAKE: Sequence[Place] = ((0, 0), (1, 0), (2, 0), (2, 1), (1, 1), (0, 1), (0, 2), (1, 2), (2, 2))
+
+
+def _draw(boxes: Mapping[Place, Box], arrows: Sequence[Arrow], *, column: float = 3.4) -> Axes:
+    """`column` is the inches from one column of boxes to the next."""
+    right, bottom = (max(place[axis] for place in boxes) for axis in (0, 1))
+    margin = 0.95 / column
+    ax: Axes = panels(1, width=column * (right + 2 * margin), height=1.35 * (bottom + 0.75))
+    patches = {}
+    for place, (text, colour) in boxes.items():
+        frame = {"boxstyle": "round,pad=0.45", "fc": to_rgba(colour, 0.15), "ec": colour}
+        drawn = ax.text(*place, text, ha="center", va="center", size=10, bbox=frame)
+        patches[place] = drawn.get_bbox_patch()
+    for start, end, label in arrows:
+        style = {"arrowstyle": "-|>", "color": "black", "shrinkA": 3, "shrinkB": 3}
+        ends = {"patchA": patches[start], "patchB": patches[end]}
+        ax.annotate("", end, start, arrowprops=style | ends)
+        x, y = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2
+        if start[1] == end[1]:
+            ax.text(x, y - 0.05, label, ha="center", va="bottom", size=9)
+        else:
+            ax.text(x + 0.08 / column, y, label, ha="left", va="center", size=9)
+    ax.set(xlim=(-margin, right + margin), ylim=(bottom + 0.33, -0.42))
+    ax.set_axis_off()
+    return ax
+
+
+def _chain(*steps: Box | str) -> None:
+    """Boxes, with an arrow's label between each two, winding down the page."""
+    boxes = dict(zip(SNAKE, (s for s in steps if isinstance(s, tuple)), strict=False))
+    labels = [step for step in steps if isinstance(step, str)]
+    _draw(boxes, [(*ends, label) for ends, label in zip(pairwise(boxes), labels, strict=True)])
+
+
+def overlapping_windows() -> None:
+    """Five children in a row, under two windows of three."""
+    boxes: dict[Place, Box] = {(i, 1): (f"child {i}", PLAIN) for i in range(5)}
+    boxes[2, 1] = "child 2,\nin both windows", LOSS
+    boxes |= {(1 + 2 * x, 0): (f"parents at\nposition {x}", CAPSULES) for x in range(2)}
+    arrows = [((2 * x + q, 1), (1 + 2 * x, 0), f"  $W_{q}$") for x in range(2) for q in range(3)]
+    _draw(boxes, arrows, column=1.6)
+
+
+def em_network(model: EMCapsNet) -> None:
+    A, B, C, D = model.widths
+    first = output_size(model.image_shape[0], FIRST_KERNEL, 2)
+    second = output_size(first, CAPSULE_KERNEL, 2)
+    third = output_size(second, CAPSULE_KERNEL)
+
+    def capsules(name: str, *grid: int) -> Box:
+        return f"{name}\nM {(*grid, 4, 4)}\na {grid}", CAPSULES
+
+    _chain(
+        (f"image\n{model.image_shape}", PLAIN),
+        "5 × 5 convolution,\nstride 2, ReLU",
+        (f"features, A = {A}\n{first, first, A}", PLAIN),
+        "1 × 1 convolution",
+        capsules(f"primary, B = {B}", first, first, B),
+        "3 × 3, stride 2,\nEM routing",
+        capsules(f"capsules, C = {C}", second, second, C),
+        "3 × 3, stride 1,\nEM routing",
+        capsules(f"capsules, D = {D}", third, third, D),
+        "add coordinates,\nEM routing",
+        capsules("class capsules", model.classes),
+    )
+
+
+def attention_network(model: AttentionCapsNet) -> None:
+    shapes, _ = model.shapes()
+    i, j, d, k = shapes["votes.W"]
+    _chain(
+        (f"image\n{model.image_shape}", PLAIN),
+        "four convolutions, each\nwith ReLU, batch norm",
+        (f"features\n{shapes['primary.w']}", PLAIN),
+        "depthwise convolution,\nreshape, squash",
+        (f"primary capsules u\n{i, k}", CAPSULES),
+        "times W",
+        (f"votes û\n{i, j, d}", CAPSULES),
+        "attention routing,\nsquash",
+        (f"class capsules v\n{j, d}", CAPSULES),
+        "as in CapsNet",
+        ("margin loss, and the\ndecoder's error", LOSS),
+    )
+
+
+def geometric_network(model: GeometricCapsNet) -> None:
+    j, side = model.classes, model.patch_size
+    boxes: dict[Place, Box] = {
+        (0, 0): ("image\n(height, width)", PLAIN),
+        (1, 0): ("N parts, each with a\nplace z and direction q", CAPSULES),
+        (2, 0): (f"patches\n(N, {side}, {side})", PLAIN),
+        (2, 1): (f"offsets d and turns w\n(N, {j}, 4)", PLAIN),
+        (1, 1): (f"votes V\n(N, {j}, 4)", CAPSULES),
+        (0, 1): (f"couplings c\n(N, {j})", PLAIN),
+        (0, 2): (f"each class's presence\n({j},)", CAPSULES),
+        (1, 2): ("piles of votes:\nthe objects, with poses", CAPSULES),
+    }
+    arrows: list[Arrow] = [
+        ((0, 0), (1, 0), "find edges"),
+        ((1, 0), (2, 0), "read in its\nown frame"),
+        ((2, 0), (2, 1), "a perceptron:\nall that is learned"),
+        ((2, 1), (1, 1), "carry out into\nthe image"),
+        ((1, 0), (1, 1), "the frames"),
+        ((1, 1), (0, 1), "kernel routing"),
+        ((0, 1), (0, 2), "mean over parts"),
+        ((1, 1), (1, 2), "weighed by c"),
+    ]
+    _draw(boxes, arrows)
+
+
+def constellation_network(model: ConstellationAutoencoder) -> None:
+    points, objects = sum(model.corners), len(model.corners)
+    _chain(
+        (f"points x\n{points, 2}", PLAIN),
+        "describe each point,\ntwo dense layers",
+        (f"a row for each point\n{points, model.width}", PLAIN),
+        "the rows attend\nto each other",
+        (f"rows in context\n{points, model.width}", PLAIN),
+        f"{objects} learned queries\nattend to them",
+        (f"object capsules\nOV {objects, 2, 3}\na {(objects,)}", CAPSULES),
+        "times the learned\ncorners OP",
+        (f"votes V\n{points, 2}", CAPSULES),
+        "compare with\nthe points x",
+        ("loss", LOSS),
+    )
+
+
+def stacked_network(model: StackedCapsuleAutoencoder) -> None:
+    m, k, size = model.parts, model.objects, model.image_shape[:2]
+    boxes: dict[Place, Box] = {
+        (0, 0): (f"image y\n{size}", PLAIN),
+        (0, 1): (f"part capsules\nM {m, 2, 3}\na {(m,)}", CAPSULES),
+        (1, 1): (f"drawn parts T\n{(m, *size)}", PLAIN),
+        (2, 1): ("pixel loss", LOSS),
+        (0, 2): (f"object capsules\nOV {k, 2, 3}\no {(k,)}", CAPSULES),
+        (1, 2): (f"votes V\n{k, m, 2, 3}", CAPSULES),
+        (2, 2): ("part loss", LOSS),
+        (0, 3): (f"presences o\n{(k,)}", PLAIN),
+        (2, 3): ("sparsity loss", LOSS),
+    }
+    templates = m, model.template_size, model.template_size
+    arrows = [
+        ((0, 0), (0, 1), "three dense layers"),
+        ((0, 1), (1, 1), f"warp the learned\ntemplates {templates}"),
+        ((1, 1), (2, 1), "do they explain\nthe image y?"),
+        ((0, 1), (0, 2), "three dense layers"),
+        ((0, 2), (1, 2), f"times the learned\nOP {k, m, 2, 3}"),
+        ((1, 2), (2, 2), "do they explain\nthe poses M?"),
+        ((0, 2), (0, 3), ""),
+        ((0, 3), (2, 3), "is each object used as often, and does each image use a few?"),
+    ]
+    _draw(boxes, arrows)
+
+
+def cnn_network(model: CNN) -> None:
+    first = output_size(model.image_shape[0], model.kernel) // 2
+    second = output_size(first, model.kernel) // 2
+    block = f"{model.kernel} × {model.kernel} convolution,\n2 × 2 max pool, ReLU"
+    _chain(
+        (f"image\n{model.image_shape}", PLAIN),
+        block,
+        (f"features\n{first, first, model.channels[0]}", PLAIN),
+        block,
+        (f"features\n{second, second, model.channels[1]}", PLAIN),
+        "dense, ReLU",
+        (f"hidden layer\n{(model.hidden,)}", PLAIN),
+        "dense, softmax",
+        (f"probabilities\n{(model.classes,)}", PLAIN),
+        "−ln of the true class's",
+        ("cross-entropy loss", LOSS),
+    )
+
+
+def credibility_network(
+    parts: Sequence[str], parents: Sequence[str], linked: Sequence[Sequence[float]]
+) -> None:
+    """An arrow from each part to each parent that it may pick."""
+    boxes: dict[Place, Box] = {(j, 0): (name, CAPSULES) for j, name in enumerate(parents)}
+    boxes |= {(i, 1): (name, PLAIN) for i, name in enumerate(parts)}
+    pairs = [(i, j) for i, row in enumerate(linked) for j, link in enumerate(row) if link]
+    _draw(boxes, [((i, 1), (j, 0), "") for i, j in pairs], column=2)
+
+
+def transforming_network(model: TransformingAutoencoder) -> None:
+    i, pixels = model.capsules, math.prod(model.image_shape)
+    _chain(
+        (f"image x\n{(pixels,)}", PLAIN),
+        f"{len(model.shared)} shared layers, then\n{model.recognition} sigmoids each",
+        (f"capsules\npositions ρ {i, 2}\npresences p {(i,)}", CAPSULES),
+        "add the known\nshift Δ (2,)",
+        (f"ρ + Δ\n{i, 2}", CAPSULES),
+        f"generate: {model.generation}\nsigmoids each",
+        (f"patches\n{i, pixels}", PLAIN),
+        "weight by p,\nand add up",
+        (f"drawing $\\hat x$\n{(pixels,)}", PLAIN),
+        "compare with x,\nshifted by Δ",
+        ("squared error", LOSS),
+    )
+
+
+def glom_network(model: Glom) -> None:
+    """Three columns, and what the middle one hears in a step."""
+    levels = {f"object ({model.width},)": CAPSULES, f"part ({model.width},)": GREEN}
+    rows = enumerate((levels | {f"cell ({CELL},)": PLAIN}).items())
+    boxes: dict[Place, Box] = {(x, y): box for y, box in rows for x in range(3)}
+    arrows: list[Arrow] = [((x, y), (1, y), "attention") for x in (0, 2) for y in (0, 1)]
+    for x in range(3):
+        arrows += [((x, 2), (x, 1), "see"), ((x, 1), (x, 0), "up, down"), ((x, 0), (x, 1), "")]
+    ax = _draw(boxes, arrows, column=2.6)
+    for x, name in enumerate(("a neighbour", "the column at x", "a neighbour")):
+        ax.text(x, -0.3, name, ha="center", weight="bold")

@@ -1,1 +1,0 @@
-"""From a photograph or a drawing to what a model is given."""

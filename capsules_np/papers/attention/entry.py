@@ -1,9 +1,0 @@
-"""How `attention` is trained."""
-
-from capsules_np.papers.attention.model import AttentionCapsNet
-from capsules_np.papers.entry import Entry
-from capsules_np.papers.settings import Settings
-
-ATTENTION = Entry(
-    AttentionCapsNet, Settings(epochs=14, learning_rate=5e-3, shift=2, rotation=14, scale=0.12)
-)
