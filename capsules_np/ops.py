@@ -51,12 +51,29 @@ from capsules_np.papers.em.primary_matrix_capsules import (
 )
 from capsules_np.papers.em.spread_loss import spread_loss_backward, spread_loss_forward
 from capsules_np.papers.geometric.loss import (
+    part_loss_backward,
+    part_loss_forward,
     pose_loss_backward,
     pose_loss_forward,
     presence_loss_backward,
     presence_loss_forward,
+    similarity_loss_backward,
+    similarity_loss_forward,
 )
-from capsules_np.papers.geometric.votes import rigid_votes_backward, rigid_votes_forward
+from capsules_np.papers.geometric.poses import (
+    mean_pose_backward,
+    mean_pose_forward,
+    pose_distance_backward,
+    pose_distance_forward,
+    top_down_backward,
+    top_down_forward,
+)
+from capsules_np.papers.geometric.votes import (
+    rigid_votes_backward,
+    rigid_votes_forward,
+    similarity_votes_backward,
+    similarity_votes_forward,
+)
 from capsules_np.papers.glom.losses import island_loss_backward, island_loss_forward
 from capsules_np.papers.scae.competing_losses import (
     part_mixture_backward,
@@ -108,12 +125,18 @@ __all__ = [
     "matching_loss_forward",
     "max_pool_backward",
     "max_pool_forward",
+    "mean_pose_backward",
+    "mean_pose_forward",
     "object_votes_backward",
     "object_votes_forward",
+    "part_loss_backward",
+    "part_loss_forward",
     "part_mixture_backward",
     "part_mixture_forward",
     "pixel_mixture_backward",
     "pixel_mixture_forward",
+    "pose_distance_backward",
+    "pose_distance_forward",
     "pose_loss_backward",
     "pose_loss_forward",
     "pose_votes_backward",
@@ -130,6 +153,10 @@ __all__ = [
     "rigid_votes_forward",
     "sigmoid_backward",
     "sigmoid_forward",
+    "similarity_loss_backward",
+    "similarity_loss_forward",
+    "similarity_votes_backward",
+    "similarity_votes_forward",
     "softmax_backward",
     "softmax_forward",
     "sparsity_loss_backward",
@@ -138,6 +165,8 @@ __all__ = [
     "spread_loss_forward",
     "squash_backward",
     "squash_forward",
+    "top_down_backward",
+    "top_down_forward",
     "votes_backward",
     "votes_forward",
     "warp_backward",

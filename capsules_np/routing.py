@@ -10,7 +10,12 @@ from capsules_np.papers.em.conv_capsules import conv_capsules_backward, conv_cap
 from capsules_np.papers.em.e_step import e_step_backward, e_step_forward
 from capsules_np.papers.em.m_step import m_step_backward, m_step_forward
 from capsules_np.papers.em.routing import em_routing_backward, em_routing_forward
-from capsules_np.papers.geometric.routing import kernel_routing_backward, kernel_routing_forward
+from capsules_np.papers.geometric.routing import (
+    kernel_routing_backward,
+    kernel_routing_forward,
+    similarity_routing_backward,
+    similarity_routing_forward,
+)
 
 __all__ = [
     "attention_routing_backward",
@@ -29,4 +34,6 @@ __all__ = [
     "kernel_routing_forward",
     "m_step_backward",
     "m_step_forward",
+    "similarity_routing_backward",
+    "similarity_routing_forward",
 ]

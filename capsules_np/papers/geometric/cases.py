@@ -1,35 +1,50 @@
 """The check cases of the geometric network: each operation, and a tiny whole model."""
 
+from collections.abc import Callable
+from types import ModuleType
+
 import numpy as np
 
 from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
-from capsules_np.papers.geometric import reference
-from capsules_np.papers.geometric.loss import (
-    pose_loss_backward,
-    pose_loss_forward,
-    presence_loss_backward,
-    presence_loss_forward,
-)
+from capsules_np.papers.geometric import loss, poses, reference, routing, votes
 from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.routing import kernel_routing_backward, kernel_routing_forward
-from capsules_np.papers.geometric.votes import rigid_votes_backward, rigid_votes_forward
+
+
+def _pair(module: ModuleType, name: str) -> Callable[..., Case]:
+    forward, backward = (getattr(module, f"{name}_{way}") for way in ("forward", "backward"))
+    return pair(forward, backward, getattr(reference, name))
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    rigid_votes = pair(rigid_votes_forward, rigid_votes_backward, reference.rigid_votes)
-    kernel_routing = pair(kernel_routing_forward, kernel_routing_backward, reference.kernel_routing)
-    presence_loss = pair(presence_loss_forward, presence_loss_backward, reference.presence_loss)
-    pose_loss = pair(pose_loss_forward, pose_loss_backward, reference.pose_loss)
-
     z, q = rng.standard_normal((2, 5, 2)) @ [1, 1j], np.exp(2j * np.pi * rng.random((2, 5)))
     V = {"V": 0.3 * rng.standard_normal((2, 5, 3, 4))}  # close enough together to agree a little
     a, targets = np.tri(2, 5, 3) / [[4], [5]], np.eye(3)[1:]
+    centre = np.array([0.5, -1, 0.9, 1.2])  # a pose of size 1.5
+    sized, expected = (
+        {"V": centre + V["V"]},
+        {"P": centre + 0.3 * rng.standard_normal((2, 5, 3, 4))},
+    )
+    weights, true = share(rng, a=(2, 5), t=(2, 5, 3)), centre + 0.2 * rng.standard_normal((2, 4))
+    kernel_routing = _pair(routing, "kernel_routing")
+    similarity_routing = _pair(routing, "similarity_routing")
     return {
-        "rigid_votes": rigid_votes(normal(rng, y=(2, 5, 3, 4)), z=z, q=q),
+        "rigid_votes": _pair(votes, "rigid_votes")(normal(rng, y=(2, 5, 3, 4)), z=z, q=q),
+        "similarity_votes": _pair(votes, "similarity_votes")(
+            normal(rng, y=(2, 6, 3, 5), M=(2, 6, 4))
+        ),
         "kernel_routing, 1 round": kernel_routing(V, iterations=1),
         "kernel_routing, 3, a part absent": kernel_routing(V, a=a),
-        "presence_loss": presence_loss(share(rng, presence=(2, 3)), targets=targets),
-        "pose_loss": pose_loss(V, a=a, targets=targets, **normal(rng, pose=(2, 4))),
+        "similarity_routing, 1 round": similarity_routing(sized | weights, iterations=1),
+        "similarity_routing, 3": similarity_routing(sized | weights, epsilon=0.2),
+        "pose_distance": _pair(poses, "pose_distance")(sized | expected),
+        "mean_pose": _pair(poses, "mean_pose")(sized | share(rng, weight=(2, 5, 3))),
+        "top_down": _pair(poses, "top_down")(sized | expected, lam=1.5),
+        "presence_loss": _pair(loss, "presence_loss")(share(rng, presence=(2, 3)), targets=targets),
+        "pose_loss": _pair(loss, "pose_loss")(V, a=a, targets=targets, **normal(rng, pose=(2, 4))),
+        "similarity_loss": _pair(loss, "similarity_loss")(sized, pose=true, a=a, targets=targets),
+        "part_loss": _pair(loss, "part_loss")(
+            normal(rng, b=(2, 5)), real=np.tri(2, 5, 1), weight=a
+        ),
     }
 
 

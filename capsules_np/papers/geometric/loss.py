@@ -1,10 +1,16 @@
-"""What the geometric model is trained on: the true class is present, and its votes are right."""
+"""What the geometric model is trained on: the true class, its pose, and which parts are real."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
+from capsules_np.layers.activations import sigmoid_forward
+from capsules_np.papers.geometric.poses import (
+    PoseDistanceCache,
+    pose_distance_backward,
+    pose_distance_forward,
+)
 
 TINY = 1e-4  # keeps ln 0 away, for a blank image
 
@@ -58,3 +64,52 @@ def pose_loss_backward(dloss: float, cache: PoseLossCache) -> Array:
     """dV = dloss / n · a T · 8 (V − pose) / (1 + 4 ‖V − pose‖²)."""
     slope = 8 * float(dloss) / len(cache.weight) * cache.weight / (1 + 4 * cache.squared)
     return slope[..., None] * cache.error
+
+
+@dataclass(frozen=True)
+class SimilarityLossCache:
+    slope: Array  # ∂L/∂D
+    distance: PoseDistanceCache
+
+
+def similarity_loss_forward(
+    V: Array, pose: Array, a: Array, targets: Array
+) -> tuple[Array, SimilarityLossCache]:
+    """The pose loss in units of size: L = mean_n Σ_ij a_i T_j ln(1 + 4 D(V_ij, pose)).
+
+    V (n, i, j, 4), the true pose (n, 4), the parts' weights a (n, i), targets (n, j) -> a scalar.
+    """
+    n, i, j, _ = check_shape("V", V, ("n", "i", "j", 4))
+    check_shape("pose", pose, (n, 4))
+    check_shape("a", a, (n, i))
+    check_shape("targets", targets, (n, j))
+    weight = (a[:, :, None] * targets[:, None] / n).astype(V.dtype)
+    true = np.broadcast_to(pose[:, None, None].astype(V.dtype), V.shape)
+    D, distance = pose_distance_forward(V, true)
+    return (weight * np.log1p(4 * D)).sum(), SimilarityLossCache(4 * weight / (1 + 4 * D), distance)
+
+
+def similarity_loss_backward(dloss: float, cache: SimilarityLossCache) -> Array:
+    """dD = dloss / n · a T · 4 / (1 + 4 D), and from there to dV."""
+    return pose_distance_backward(float(dloss) * cache.slope, cache.distance)[0]
+
+
+@dataclass(frozen=True)
+class PartLossCache:
+    slope: Array
+
+
+def part_loss_forward(b: Array, real: Array, weight: Array) -> tuple[Array, PartLossCache]:
+    """The cross-entropy of the presences sigmoid(b): mean_n Σ_i weight_i (ln(1 + e^b) − real_i b).
+
+    The logits b, whether each part is real, and its weight are all (n, i) -> a scalar.
+    """
+    check_shape("weight", weight, check_shape("real", real, check_shape("b", b, ("n", "i"))))
+    real, weight = real.astype(b.dtype), (weight / len(b)).astype(b.dtype)
+    loss = (weight * (np.logaddexp(0, b) - real * b)).sum()
+    return loss, PartLossCache(weight * (sigmoid_forward(b)[0] - real))
+
+
+def part_loss_backward(dloss: float, cache: PartLossCache) -> Array:
+    """db = dloss / n · weight · (sigmoid(b) − real)."""
+    return float(dloss) * cache.slope

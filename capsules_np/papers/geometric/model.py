@@ -29,13 +29,13 @@ from capsules_np.papers.geometric.parts import (
     read_patches,
 )
 from capsules_np.papers.geometric.routing import (
-    KernelRoutingCache,
+    RoutingCache,
     kernel_routing_backward,
     kernel_routing_forward,
 )
 from capsules_np.papers.geometric.strays import with_strays
 from capsules_np.papers.geometric.votes import (
-    RigidVotesCache,
+    VotesCache,
     as_real,
     rigid_votes_backward,
     rigid_votes_forward,
@@ -49,10 +49,10 @@ MARGIN = 8  # round a training image, for stray strokes to lie in
 @dataclass(frozen=True)
 class GeometricCache:
     layers: PerceptronCache
-    votes: RigidVotesCache
+    votes: VotesCache
     V: Array  # (n, i, j, 4)
     a: Array  # the parts' shares
-    routing: KernelRoutingCache
+    routing: RoutingCache
 
 
 LossCache = tuple[GeometricCache, PresenceLossCache, PoseLossCache]
@@ -83,7 +83,7 @@ class GeometricCapsNet:
 
     def vote(
         self, params: Params, ink: Array, parts: Parts
-    ) -> tuple[Array, PerceptronCache, RigidVotesCache]:
+    ) -> tuple[Array, PerceptronCache, VotesCache]:
         """Each part's vote for each class, V (n, i, j, 4), from its patch alone."""
         patches = self.patches(ink, parts)
         y, layers = perceptron_forward(params, patches, name="voter", layers=len(self.hidden) + 1)

@@ -63,7 +63,8 @@ def route_page(model: GeometricCapsNet, params: Params, ink: Array, parts: Parts
         for own, near in blocks:  # K is worked out again each round, since keeping it costs more
             origin = V[own[0], 0]  # only gaps count, and far from 0 float32 would lose them
             by_class = [(V[rows] - origin).swapaxes(0, 1) for rows in (own, near)]
-            K = kernel(by_class[0], by_class[1], model.lam)
+            ones = [np.ones(v.shape[:2], V.dtype) for v in by_class]
+            K = kernel(by_class[0], ones[0], by_class[1], ones[1], model.lam)
             K[:, own[:, None] == near] = 0
             e[own] = support(K, cs[-1][near] / PARTS_OF_A_DIGIT)
         cs.append(e / (model.epsilon + e.sum(axis=1, keepdims=True)))

@@ -1,6 +1,8 @@
 """The geometric network as plain loops: slow, and sharing no code with the fast passes."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -31,27 +33,64 @@ def patch(ink: Array, z: complex, q: complex, size: int, spacing: float) -> Arra
     return np.array(values)
 
 
-def rigid_votes(y: Array, z: Array, q: Array) -> Array:
+def _matrix(z: complex, q: complex) -> Array:
+    return np.vstack([np.c_[_rotation(q), [z.real, z.imag]], [0, 0, 1]])
+
+
+def similarity_votes(y: Array, M: Array) -> Array:
     """As a product of two poses, M W, in homogeneous coordinates."""
-
-    def pose(place: complex, direction: complex) -> Array:
-        return np.vstack([np.c_[_rotation(direction), [place.real, place.imag]], [0, 0, 1]])
-
-    V = np.zeros(y.shape)
+    V = np.zeros((*y.shape[:3], 4))
     for n, i, j in np.ndindex(y.shape[:3]):
-        d, w = complex(*y[n, i, j, :2]), complex(*y[n, i, j, 2:])
-        whole = pose(complex(z[n, i]), complex(q[n, i])) @ pose(d, w / abs(w))
+        d, r = complex(*y[n, i, j, :2]), complex(*y[n, i, j, 2:4])
+        W = _matrix(d, math.exp(y[n, i, j, 4]) * r / abs(r))
+        whole = _matrix(complex(*M[n, i, :2]), complex(*M[n, i, 2:])) @ W
         V[n, i, j] = *whole[:2, 2], *whole[:2, 0]
     return V
 
 
-def kernel_routing(
+def rigid_votes(y: Array, z: Array, q: Array) -> Array:
+    same_size = np.concatenate([y, np.zeros((*y.shape[:3], 1))], axis=3)
+    return similarity_votes(same_size, np.stack([z.real, z.imag, q.real, q.imag], axis=2))
+
+
+def _squared(u: Array, v: Array) -> float:
+    return math.dist(u, v) ** 2
+
+
+def _in_sizes(u: Array, v: Array) -> float:
+    return _squared(u, v) / (math.hypot(*u[2:]) * math.hypot(*v[2:]))
+
+
+def pose_distance(V: Array, P: Array) -> Array:
+    D = np.zeros(V.shape[:-1])
+    for at in np.ndindex(D.shape):
+        D[at] = _in_sizes(V[at], P[at])
+    return D
+
+
+def mean_pose(V: Array, weight: Array) -> Array:
+    M = np.zeros((len(V), V.shape[2], 4))
+    for n, j in np.ndindex(M.shape[:2]):
+        M[n, j] = np.average(V[n, :, j], axis=0, weights=weight[n, :, j] + 1e-6)
+    return M
+
+
+def top_down(V: Array, P: Array, *, lam: float = 1.0, gain: float = 4.0) -> Array:
+    t = np.ones(V.shape[:3])
+    for at in np.ndindex(t.shape):
+        t[at] += gain * math.exp(-lam * _in_sizes(V[at], P[at]))
+    return t
+
+
+def similarity_routing(
     V: Array,
     a: Array | None = None,
+    t: Array | None = None,
     *,
     iterations: int = 3,
     lam: float = 3.0,
     epsilon: float = 0.02,
+    distance: Callable[[Array, Array], float] = _in_sizes,
 ) -> Array:
     images, parts, classes, _ = V.shape
     c = np.full((images, parts, classes), 1 / classes)
@@ -59,23 +98,44 @@ def kernel_routing(
         e = np.zeros(c.shape)
         for n, i, j, k in np.ndindex(images, parts, classes, parts):
             if k != i:
-                K = math.exp(-lam * math.dist(V[n, i, j], V[n, k, j]) ** 2)
+                K = math.exp(-lam * distance(V[n, i, j], V[n, k, j]))
                 e[n, i, j] += (1 / parts if a is None else a[n, k]) * c[n, k, j] * K
+        e = e if t is None else t * e
         for n, i, j in np.ndindex(c.shape):
             c[n, i, j] = e[n, i, j] / (epsilon + sum(e[n, i]))
     return c
+
+
+kernel_routing = partial(similarity_routing, distance=_squared)
 
 
 def presence_loss(presence: Array, targets: Array) -> float:
     return -sum(math.log(presence[n, j] + 1e-4) for n, j in np.argwhere(targets)) / len(targets)
 
 
-def pose_loss(V: Array, pose: Array, a: Array, targets: Array) -> float:
+def pose_loss(
+    V: Array,
+    pose: Array,
+    a: Array,
+    targets: Array,
+    distance: Callable[[Array, Array], float] = _squared,
+) -> float:
     total = 0.0
     for n, j in np.argwhere(targets):
         for i in range(V.shape[1]):
-            total += float(a[n, i]) * math.log(1 + 4 * math.dist(V[n, i, j], pose[n]) ** 2)
+            total += float(a[n, i]) * math.log(1 + 4 * distance(V[n, i, j], pose[n]))
     return total / len(V)
+
+
+similarity_loss = partial(pose_loss, distance=_in_sizes)
+
+
+def part_loss(b: Array, real: Array, weight: Array) -> float:
+    total = 0.0
+    for at in np.ndindex(b.shape):
+        presence = 1 / (1 + math.exp(-b[at]))
+        total -= float(weight[at]) * math.log(presence if real[at] else 1 - presence)
+    return total / len(b)
 
 
 def geometric(params: Params, ink: Array, *, size: int, spacing: float) -> Array:
