@@ -1,4 +1,4 @@
-"""Scenes of turned digits whose truth is known."""
+"""Scenes of rotated digits whose truth is known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,22 +18,24 @@ class Truth:
     labels: Array
     place: Array  # of each one's centre of mass, complex
     degrees: Array  # anticlockwise
-    middle: Array  # where the middle of each one's own image went
+    size: float
 
     @property
     def ink(self) -> Array:
         return self.layers.max(axis=0)
 
 
-def placed(images: Array, labels: Array, at: Array, degrees: Array, side: int) -> Truth:
-    """Images (digits, height, width), turned about their middles, which go to the places `at`."""
-    turn, move = np.exp(-1j * np.radians(degrees)), (at - (side - 1) * (0.5 + 0.5j)) / (side / 2)
-    columns = np.stack([turn, 1j * turn, move], axis=1)
+def placed(
+    images: Array, labels: Array, at: Array, degrees: Array, side: int, size: float = 1.0
+) -> Truth:
+    """Images (digits, height, width), rotated and enlarged about their middles, which go `at`."""
+    q = size * np.exp(-1j * np.radians(degrees))
+    columns = np.stack([q, 1j * q, (at - (side - 1) * (0.5 + 0.5j)) / (side / 2)], axis=1)
     M = np.stack([columns.real, columns.imag], axis=1).astype(np.float32)
     layers = warp_forward(images, M[None], size=(side, side))[0][0]
     row, column = np.indices((side, side))
     centre = (layers * (column + 1j * row)).sum(axis=(1, 2)) / layers.sum(axis=(1, 2))
-    return Truth(layers, labels, centre, np.asarray(degrees), at)
+    return Truth(layers, labels, centre, np.asarray(degrees), size)
 
 
 def random_scene(
@@ -60,13 +62,23 @@ def scenes_of(
         yield random_scene(digits.take(slice(start, start + each)), side, rng, gaps)
 
 
-def shuffled(image: Array, rng: np.random.Generator, tile: int = 7) -> Array:
-    """The same ink (height, width), cut into square tiles that are put back in any order."""
-    rows, columns = image.shape[0] // tile, image.shape[1] // tile
-    tiles = image.reshape(rows, tile, columns, tile).swapaxes(1, 2).reshape(-1, tile, tile)
-    return (
-        rng.permutation(tiles)
-        .reshape(rows, columns, tile, tile)
-        .swapaxes(1, 2)
-        .reshape(image.shape)
-    )
+def rows_of(
+    digits: Split, each: int, gaps: tuple[float, float], seed: int = 0, degrees: float = 180
+) -> Iterator[Truth]:
+    """Numbers of `each` digits, first to last. A whole row is rotated, by up to `degrees`."""
+    rng, side = np.random.default_rng(seed), round((each - 1) * gaps[1]) + 36
+    for start in range(0, len(digits) - each + 1, each):
+        row, angle = digits.take(slice(start, start + each)), rng.uniform(-degrees, degrees)
+        along = np.cumsum(rng.uniform(*gaps, each))
+        along -= (along[0] + along[-1]) / 2
+        at = side * (0.5 + 0.5j) + along * np.exp(-1j * np.radians(angle))
+        yield placed(row.pixels()[..., 0], row.labels, at, np.full(each, angle), side)
+
+
+def at_any_size(digits: Split, sizes: tuple[float, float], seed: int = 0) -> Iterator[Truth]:
+    """Each digit alone, at any angle, and at a size whose logarithm is uniform."""
+    rng, side = np.random.default_rng(seed), round(28 * sizes[1]) + 8
+    for k in range(len(digits)):
+        one, at = digits.take(slice(k, k + 1)), side / 2 + rng.uniform(-4, 4, (1, 2))
+        size, degrees = np.exp(rng.uniform(*np.log(sizes))), rng.uniform(-180, 180, 1)
+        yield placed(one.pixels()[..., 0], one.labels, at @ [1, 1j], degrees, side, size)

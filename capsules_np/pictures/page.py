@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
@@ -89,3 +90,11 @@ def _page(values: Array, white: float, side: int, top: float = 0, left: float = 
         for at, span in ((top, rows), (left, columns))
     )
     return Page(ink.astype(np.float32), scale, top, left)
+
+
+def rough_count(picture: Picture) -> int:
+    """How many strong marks it has, before any cleaning, which takes a crowd for the paper."""
+    grey = shrunk(picture.values, 2000).mean(axis=2, dtype=np.float32)
+    off = np.abs(grey - np.median(grey[::3, ::3]))
+    labels, _ = scipy.ndimage.label(off > off.max() / 2, np.ones((3, 3)))
+    return int(np.sum(np.bincount(labels.ravel())[1:] >= 25))

@@ -10,6 +10,6 @@ from capsules_np.papers.geometric.model import GeometricCapsNet
 
 GEOMETRIC = Entry(
     GeometricCapsNet,
-    Settings(epochs=20, learning_rate=3e-3, shift=0, scale=0.15),
+    Settings(epochs=20, learning_rate=4e-3, shift=0),
     scores_are="presence",
 )

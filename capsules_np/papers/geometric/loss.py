@@ -8,9 +8,11 @@ from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.activations import sigmoid_forward
 from capsules_np.papers.geometric.poses import (
     PoseDistanceCache,
+    log_size_backward,
     pose_distance_backward,
     pose_distance_forward,
 )
+from capsules_np.papers.geometric.votes import size_of
 
 TINY = 1e-4  # keeps ln 0 away, for a blank image
 
@@ -69,14 +71,17 @@ def pose_loss_backward(dloss: float, cache: PoseLossCache) -> Array:
 @dataclass(frozen=True)
 class SimilarityLossCache:
     slope: Array  # ∂L/∂D
+    size_slope: Array  # ∂L/∂ ln s, from the second term
     distance: PoseDistanceCache
 
 
 def similarity_loss_forward(
     V: Array, pose: Array, a: Array, targets: Array
 ) -> tuple[Array, SimilarityLossCache]:
-    """The pose loss in units of size: L = mean_n Σ_ij a_i T_j ln(1 + 4 D(V_ij, pose)).
+    """The pose loss in units of size: L = mean_n Σ_ij a_i T_j (ln(1 + 4 D_ij) + ln²(s_ij / s)).
 
+    D is a vote's distance from the true pose, whose size is s. Without the second term, votes
+    would grow, since a larger vote makes every gap look smaller.
     V (n, i, j, 4), the true pose (n, 4), the parts' weights a (n, i), targets (n, j) -> a scalar.
     """
     n, i, j, _ = check_shape("V", V, ("n", "i", "j", 4))
@@ -86,12 +91,15 @@ def similarity_loss_forward(
     weight = (a[:, :, None] * targets[:, None] / n).astype(V.dtype)
     true = np.broadcast_to(pose[:, None, None].astype(V.dtype), V.shape)
     D, distance = pose_distance_forward(V, true)
-    return (weight * np.log1p(4 * D)).sum(), SimilarityLossCache(4 * weight / (1 + 4 * D), distance)
+    excess = np.log(size_of(V) / size_of(true))
+    loss = (weight * (np.log1p(4 * D) + excess**2)).sum()
+    return loss, SimilarityLossCache(4 * weight / (1 + 4 * D), 2 * weight * excess, distance)
 
 
 def similarity_loss_backward(dloss: float, cache: SimilarityLossCache) -> Array:
-    """dD = dloss / n · a T · 4 / (1 + 4 D), and from there to dV."""
-    return pose_distance_backward(float(dloss) * cache.slope, cache.distance)[0]
+    """dD = dloss / n · a T · 4 / (1 + 4 D), and d ln s = dloss / n · a T · 2 ln(s_ij / s)."""
+    dV, _ = pose_distance_backward(cache.slope, cache.distance)
+    return float(dloss) * (dV + log_size_backward(cache.size_slope, cache.distance.V))
 
 
 @dataclass(frozen=True)

@@ -1,71 +1,92 @@
-"""Kernel routing over a whole page, in time and memory that grow only as its parts do."""
+"""Votes and routing over a whole page, in time and memory that grow only as its parts do."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params, pieces
+from capsules_np.layers.activations import sigmoid_forward
 from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.parts import Parts, find_parts
+from capsules_np.papers.geometric.parts import find_parts
+from capsules_np.papers.geometric.pyramid import pyramid
 from capsules_np.papers.geometric.routing import kernel, support
+from capsules_np.papers.geometric.votes import size_of
 
-PARTS_OF_A_DIGIT = 100  # about; it stands for N, since we cannot count a digit's own parts yet
-CELL = 26  # pixels. Parts that are further apart than this are not of one digit
-AT_A_TIME = 4096
+PARTS_OF_A_DIGIT = 70  # about; it stands for N, since we cannot count a digit's own parts yet
+FAINT = 0.25  # a part with less presence is not routed. Most parts are at the wrong scale
+SPAN = 26  # pixels of a level. Parts that are further apart than this are not of one digit
+AT_A_TIME = 2048
 
 
-class Neighbourhoods:
-    """Places sorted into square cells, so that the near ones are found without a search."""
+class Neighbours:
+    """Positions sorted by column, so that a search looks only at one strip of the page."""
 
     def __init__(self, z: Array) -> None:
-        self.cells: dict[complex, list[int]] = defaultdict(list)
-        for i, place in enumerate(z.tolist()):
-            self.cells[self._cell(place)].append(i)
+        self.order = np.argsort(z.real, kind="stable")
+        self.z, self.columns = z[self.order], z.real[self.order]
 
-    def near(self, place: complex) -> Array:
-        """All that are within a cell's width of the place, and some that are further."""
-        around = (self._cell(place) + complex(p, q) for p in (-1, 0, 1) for q in (-1, 0, 1))
-        return np.array([i for cell in around for i in self.cells.get(cell, ())], int)
-
-    @staticmethod
-    def _cell(place: complex) -> complex:
-        return complex(place.real // CELL, place.imag // CELL)
+    def within(self, reach: float, of: complex) -> Array:
+        strip = slice(*np.searchsorted(self.columns, [of.real - reach, of.real + reach]))
+        return self.order[strip][abs(self.z[strip] - of) < reach]
 
 
 @dataclass(frozen=True)
-class RoutedPage:
-    z: Array  # the parts' places, (i,)
-    q: Array  # and directions
+class PageVotes:
+    """The parts that are present, from every level."""
+
+    z: Array  # their positions, in the page's pixels, (i,)
+    q: Array  # their directions, as long as their level's pixels
+    level: Array
+    p: Array  # their presences
     V: Array  # their votes, (i, j, 4)
+    edges: list[Neighbours]  # every part of each level, the faint ones too
+
+
+@dataclass(frozen=True)
+class RoutedPage(PageVotes):
     c: tuple[Array, ...]  # the uniform couplings, and those after each round, (i, j)
     e: Array  # the last round's support
-    around: Neighbourhoods
+    around: Neighbours
 
 
-def page_parts(ink: Array) -> Parts:
-    """Every other pixel of the edges, as on a chessboard: next-door parts see much the same."""
-    parts = find_parts(ink[None])
-    kept = parts.present[0] & ((parts.z[0].real + parts.z[0].imag) % 2 == 0)
-    return parts.take(kept)
+def vote_on_page(model: GeometricCapsNet, params: Params, ink: Array) -> PageVotes:
+    """Ink (height, width) has parts on every other row and column: closer ones see the same."""
+    kept, edges = [], []
+    for level, (scale, image) in enumerate(pyramid(ink[None], model.levels)):
+        lattice = np.zeros(image.shape, bool)
+        lattice[:, ::2, ::2] = True
+        parts = find_parts(image, where=lattice)
+        for rows in pieces(parts.z.size, AT_A_TIME):
+            some = parts.take(rows).enlarged(scale)
+            votes = model.vote(params, model.patches(image, parts.take(rows)), some)
+            p = sigmoid_forward(votes.b)[0] * some.present
+            columns = some.z, some.q, np.full(p.shape, level), p, votes.V
+            kept.append([column[p > FAINT] for column in columns])
+        edges.append(Neighbours(parts.enlarged(scale).z[parts.present]))
+    z, q, levels, p, V = map(np.concatenate, zip(*kept, strict=True))
+    return PageVotes(z, q, levels, p, V, edges)
 
 
-def route_page(model: GeometricCapsNet, params: Params, ink: Array, parts: Parts) -> RoutedPage:
-    """`kernel_routing_forward` for one page (height, width), a cell of parts at a time."""
-    z, around = parts.z[0], Neighbourhoods(parts.z[0])
-    V = np.empty((len(z), model.classes, 4), ink.dtype)
-    for rows in pieces(len(z), AT_A_TIME):
-        V[rows] = model.vote(params, ink[None], parts.take(rows))[0][0]
-    blocks = [(np.array(own), around.near(z[own[0]])) for own in around.cells.values()]
+def route_page(model: GeometricCapsNet, votes: PageVotes) -> RoutedPage:
+    """`similarity_routing_forward` for one page, a square cell of one level's parts at a time."""
+    z, V, s, around = votes.z, votes.V, size_of(votes.V), Neighbours(votes.z)
+    width = SPAN * abs(votes.q)
+    cells = np.stack([votes.level, z.real // width, z.imag // width], axis=1)
+    _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+    blocks = []
+    for own in np.split(np.argsort(cell.ravel(), kind="stable"), np.cumsum(counts))[:-1]:
+        middle = z[own].mean()
+        near = around.within(width[own[0]] + abs(z[own] - middle).max(), middle)
+        blocks.append((own, near[abs(votes.level[near] - votes.level[own[0]]) <= 2]))
 
-    cs, e = [np.full(V.shape[:2], 1 / model.classes, V.dtype)], np.empty(V.shape[:2], V.dtype)
+    a = votes.p[:, None] / PARTS_OF_A_DIGIT
+    cs, e = [np.full(s.shape, 1 / model.classes, V.dtype)], np.empty_like(s)
     for _ in range(model.iterations):
         for own, near in blocks:  # K is worked out again each round, since keeping it costs more
             origin = V[own[0], 0]  # only gaps count, and far from 0 float32 would lose them
-            by_class = [(V[rows] - origin).swapaxes(0, 1) for rows in (own, near)]
-            ones = [np.ones(v.shape[:2], V.dtype) for v in by_class]
-            K = kernel(by_class[0], ones[0], by_class[1], ones[1], model.lam)
+            ours, theirs = ((V[rows] - origin).swapaxes(0, 1) for rows in (own, near))
+            K = kernel(ours, s[own].T, theirs, s[near].T, model.lam)
             K[:, own[:, None] == near] = 0
-            e[own] = support(K, cs[-1][near] / PARTS_OF_A_DIGIT)
+            e[own] = support(K, a[near] * cs[-1][near])
         cs.append(e / (model.epsilon + e.sum(axis=1, keepdims=True)))
-    return RoutedPage(z, parts.q[0], V, tuple(cs), e, around)
+    return RoutedPage(**vars(votes), c=tuple(cs), e=e, around=around)

@@ -1,11 +1,13 @@
 """Parts: points on an edge, each with a frame of its own. Nothing here is learned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.warp import bilinear_forward
+from capsules_np.papers.geometric.pyramid import in_picture
 
 EDGE = 0.15  # the least slope of an edge. A bold stroke's is about 0.4 a pixel
 FAINTEST = 0.2  # ink that is fainter than this is not brought up to full strength
@@ -18,8 +20,8 @@ SLOPE = _OFFSETS * SMOOTH  # its derivative, as a filter
 class Parts:
     """Each is (n, i). An image with too few parts has the rest marked absent."""
 
-    z: Array  # place
-    q: Array  # direction, of length 1: towards more ink
+    z: Array  # position
+    q: Array  # towards more ink, and as long as a pixel of the part's own level
     present: Array
 
     @property
@@ -30,12 +32,26 @@ class Parts:
     def take(self, which: slice | Array) -> "Parts":
         return Parts(self.z[:, which], self.q[:, which], self.present[:, which])
 
+    def enlarged(self, scale: float) -> "Parts":
+        """From a level of the pyramid to the picture."""
+        return Parts(in_picture(self.z, scale), scale * self.q, self.present)
+
+    @staticmethod
+    def joined(each: Sequence["Parts"]) -> "Parts":
+        columns = zip(*((parts.z, parts.q, parts.present) for parts in each), strict=True)
+        return Parts(*(np.concatenate(column, axis=1) for column in columns))
+
 
 def ink_of(x: Array, background: float = 0.0) -> Array:
     """Images (n, height, width, channels) -> (n, height, width), 0 for paper and at most 1."""
     check_shape("x", x, ("n", "height", "width", "channels"))
     ink = np.abs(x - background).mean(axis=3)
     return ink / np.maximum(ink.max(axis=(1, 2), keepdims=True), FAINTEST)
+
+
+def centre_of_mass(ink: Array) -> Array:
+    rows, columns = np.indices(ink.shape[1:])
+    return (ink * (columns + 1j * rows)).sum(axis=(1, 2)) / (ink.sum(axis=(1, 2)) + 1e-9)
 
 
 def filtered(x: Array, down: Array, across: Array) -> Array:
@@ -52,12 +68,18 @@ def gradient(ink: Array) -> Array:
 
 
 def find_parts(
-    ink: Array, count: int | None = None, rng: np.random.Generator | None = None
+    ink: Array,
+    count: int | None = None,
+    rng: np.random.Generator | None = None,
+    where: Array | bool = True,
 ) -> Parts:
-    """A part on every pixel of an edge, or on `count` of them: evenly spread, or drawn by `rng`."""
+    """A part on every pixel of an edge, or on `count` of them: evenly spread, or drawn by `rng`.
+
+    `where` marks the pixels that may have one.
+    """
     n, _, width = check_shape("ink", ink, ("n", "height", "width"))
-    g = gradient(ink).reshape(n, -1)
-    edges = [np.flatnonzero(np.abs(slopes) > EDGE) for slopes in g]
+    g = gradient(ink)
+    edges, g = list(map(np.flatnonzero, (np.abs(g) > EDGE) & where)), g.reshape(n, -1)
     count = count or max(1, *map(len, edges))
     pixel, present = np.zeros((n, count), int), np.zeros((n, count), bool)
     for row, edge in enumerate(edges):
@@ -79,7 +101,7 @@ def patch_offsets(size: int, spacing: float) -> Array:
 
 
 def read_patches(ink: Array, parts: Parts, offsets: Array) -> Array:
-    """patch_i = ink(z_i + q_i · offsets): (n, i, points). It is the same however the ink turns."""
+    """patch_i = ink(z_i + q_i · offsets): (n, i, points). It is the same however the ink rotates."""
     at = parts.z[:, :, None] + parts.q[:, :, None] * offsets.astype(parts.q.dtype)
     values, _ = bilinear_forward(ink, at.imag.reshape(len(at), -1), at.real.reshape(len(at), -1))
     return values.reshape(at.shape)

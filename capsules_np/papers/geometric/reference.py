@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -113,21 +114,21 @@ def presence_loss(presence: Array, targets: Array) -> float:
     return -sum(math.log(presence[n, j] + 1e-4) for n, j in np.argwhere(targets)) / len(targets)
 
 
-def pose_loss(
-    V: Array,
-    pose: Array,
-    a: Array,
-    targets: Array,
-    distance: Callable[[Array, Array], float] = _squared,
-) -> float:
+def pose_loss(V: Array, pose: Array, a: Array, targets: Array) -> float:
     total = 0.0
     for n, j in np.argwhere(targets):
         for i in range(V.shape[1]):
-            total += float(a[n, i]) * math.log(1 + 4 * distance(V[n, i, j], pose[n]))
+            total += float(a[n, i]) * math.log(1 + 4 * _squared(V[n, i, j], pose[n]))
     return total / len(V)
 
 
-similarity_loss = partial(pose_loss, distance=_in_sizes)
+def similarity_loss(V: Array, pose: Array, a: Array, targets: Array) -> float:
+    total = 0.0
+    for (n, j), i in product(np.argwhere(targets), range(V.shape[1])):
+        ratio = math.hypot(*V[n, i, j, 2:]) / math.hypot(*pose[n, 2:])
+        each = math.log(1 + 4 * _in_sizes(V[n, i, j], pose[n])) + math.log(ratio) ** 2
+        total += float(a[n, i]) * each
+    return total / len(V)
 
 
 def part_loss(b: Array, real: Array, weight: Array) -> float:

@@ -1,101 +1,84 @@
-"""From a routed page to its objects: each pile of votes is one."""
+"""The parse tree of a page: edges make digits, digits make numbers, and the numbers answer back."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params
+from capsules_np.papers.geometric import numbers as upper
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
-from capsules_np.papers.geometric.page import RoutedPage, page_parts, route_page
-from capsules_np.papers.geometric.parts import Parts
+from capsules_np.papers.geometric.numbers import Number
+from capsules_np.papers.geometric.objects import Object, find_objects
+from capsules_np.papers.geometric.page import PageVotes, RoutedPage, route_page, vote_on_page
 from capsules_np.papers.geometric.votes import as_complex
-
-PILE = 4.0  # pixels: votes within this of a pile's middle belong to it
-APART = 9.0  # no two objects are nearer than this
-REACH = 12.0  # an object should explain the parts within this of its centre
-FEWEST_PARTS = 40  # fewer cannot make a whole digit, however well they agree
-LEAST_PRESENCE, LEAST_FOR_ONE = 0.35, 0.25  # the best object may be fainter than any more
 
 
 @dataclass(frozen=True)
 class Scene:
-    """The objects, the most present first, and what became of each part."""
-
-    kind: Array  # each object's class, (objects,)
-    place: Array  # complex, in pixels
-    direction: Array  # complex; 1 is upright
-    presence: Array  # the share of the parts round it, other objects' aside, that chose it
-    owner: Array  # for each part, its object, or −1
+    objects: list[Object]  # the most present first
+    numbers: list[Number]  # in reading order
     page: RoutedPage
 
     @property
-    def degrees(self) -> Array:
-        """Anticlockwise as seen, from −180 to 180."""
-        return -np.angle(self.direction, deg=True)
+    def owner(self) -> Array:
+        """For each part, its object, or −1."""
+        owner = np.full(len(self.page.z), -1)
+        for k, it in enumerate(self.objects):
+            owner[it.parts] = k
+        return owner
 
-    def emptied(self) -> "Scene":
-        """The same parts, with no object."""
-        objects = {
-            key: getattr(self, key)[:0] for key in ("kind", "place", "direction", "presence")
-        }
-        return replace(self, **objects, owner=np.full_like(self.owner, -1))
+    @property
+    def chosen(self) -> Array:
+        """For each part, its object's class, or else the class that it likes best."""
+        owner, kinds = self.owner, np.array([*(it.kind for it in self.objects), 0])
+        return np.where(owner < 0, self.page.c[-1].argmax(axis=1), kinds[owner])
+
+    @property
+    def votes(self) -> Array:
+        """Where each part puts the centre of its chosen class, in pixels."""
+        return UNIT * as_complex(self.page.V[np.arange(len(self.page.z)), self.chosen])[0]
 
 
-class Pile(NamedTuple):
-    kind: int
-    place: complex
-    direction: complex
-    parts: Array
+def read_page(model: GeometricCapsNet, params: Params, ink: Array) -> Scene:
+    """The digits and the numbers on a page of ink (height, width)."""
+    return scene_of(model, vote_on_page(model, params, ink))
 
 
-def find_objects(
-    model: GeometricCapsNet, params: Params, ink: Array, parts: Parts | None = None
-) -> Scene:
-    """The digits on a page of ink (height, width), if they are of about MNIST's size."""
-    page = route_page(model, params, ink, parts or page_parts(ink))
-    piles, c = _piles(page), page.c[-1]
-    owner, claim = np.full(len(c), -1), np.zeros(len(c))
-    for k, pile in enumerate(piles):  # a part in two piles goes to the one that it prefers
-        won = pile.parts[c[pile.parts, pile.kind] > claim[pile.parts]]
-        owner[won], claim[won] = k, c[won, pile.kind]
+def scene_of(model: GeometricCapsNet, votes: PageVotes, feedback: bool = True) -> Scene:
+    """Without `feedback`, each digit keeps the reading that its own parts gave it."""
+    page = route_page(model, votes)
+    objects = find_objects(page)
+    numbers = upper.find_numbers(objects, page)
+    along = upper.page_direction(numbers)
+    if feedback:
+        if along:
+            alone = {number.digits[0] for number in numbers if len(number.digits) == 1}
+            objects = [
+                it for k, it in enumerate(objects) if k not in alone or not is_dash(it, page, along)
+            ]
+            numbers = upper.find_numbers(objects, page)
+        numbers = [_answer(model, number, objects, page, along) for number in numbers]
+    return Scene(objects, upper.in_reading_order(numbers, objects, along or 1), page)
 
-    presence = np.zeros(len(piles))
-    for k, pile in enumerate(piles):
-        near = page.around.near(pile.place)
-        own = owner[near] == k
-        loose = (claim[near] < 0.5) & (abs(page.z[near] - pile.place) < REACH)
-        presence[k] = claim[near[own]].sum() / max(FEWEST_PARTS, (own | loose).sum())
 
-    count = max(np.sum(presence >= LEAST_PRESENCE), np.any(presence >= LEAST_FOR_ONE))
-    kept = np.argsort(-presence)[: int(count)]
-    number = np.full(len(piles) + 1, -1)  # the last entry stands for no pile
-    number[kept] = range(len(kept))
-    return Scene(
-        kind=np.array([piles[k].kind for k in kept], int),
-        place=np.array([piles[k].place for k in kept], complex),
-        direction=np.array([piles[k].direction for k in kept], complex),
-        presence=presence[kept],
-        owner=np.where(claim > 0.1, number[owner], -1),
-        page=page,
+def _answer(model, number, objects, page, along):
+    if len(number.digits) > 1:
+        for k in number.digits:
+            objects[k] = upper.in_context(model, objects[k], page, number.direction)
+        return number
+    (k,) = number.digits
+    it = objects[k] = upper.in_context(
+        model, objects[k], page, along or 1, upper.GAIN if along else upper.LONE_GAIN
     )
+    return Number((k,), it.z, it.q / it.size)
 
 
-def _piles(page: RoutedPage) -> list[Pile]:
-    """From the best-supported vote down. A pile uses up every class's votes for its place."""
-    c, (places, directions) = page.c[-1], as_complex(page.V)
-    places, weight = UNIT * places, c * page.e
-    spent, piles = c < 0.3, []
-    for i, j in np.argwhere(~spent)[np.argsort(-page.e[~spent], kind="stable")]:
-        if spent[i, j]:
-            continue
-        near, place = page.around.near(page.z[i]), places[i, j]
-        for _ in range(2):  # move to the middle of the pile
-            members = near[abs(places[near, j] - place) < PILE]
-            place = np.average(places[members, j], weights=weight[members, j])
-        # A 0, 1 or 8 gets votes for both ways up, and their mean would point nowhere.
-        alike = members[abs(directions[members, j] - directions[i, j]) < 1]
-        direction = directions[i, j] * weight[i, j] + directions[alike, j] @ weight[alike, j]
-        piles.append(Pile(int(j), complex(place), complex(direction / abs(direction)), members))
-        spent[near] |= abs(places[near] - place) < APART
-    return piles
+def is_dash(it: Object, page: RoutedPage, along: complex) -> bool:
+    """Whether an object is one straight stroke that lies along the lines of writing.
+
+    On its own it is a 1 that has been rotated. Only the page can say that it is not.
+    """
+    at = (page.z[it.parts] - page.z[it.parts].mean()) / along
+    return bool(
+        np.sum(at**2).real > 0.6 * np.sum(abs(at) ** 2) and np.abs(at.imag).max() < 5 * it.size
+    )

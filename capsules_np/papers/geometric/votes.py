@@ -24,6 +24,11 @@ def size_of(V: Array) -> Array:
     return np.sqrt(V[..., 2] ** 2 + V[..., 3] ** 2)
 
 
+def degrees_of(q: complex) -> float:
+    """Anticlockwise as seen, from −180 to 180."""
+    return -float(np.angle(q, deg=True))
+
+
 @dataclass(frozen=True)
 class VotesCache:
     q: Array  # (n, i, 1)
