@@ -2,8 +2,8 @@
 
 python benchmarks/cores.py
 
-A step is run with its shards, and Adam's blocks, one after another, and each is timed. The time
-left over is serial. The estimate deals the timed pieces out to cores that never slow each other.
+A step is run with its shards, and Adam's arrays, one after another, and each is timed. The time
+left over is serial. The estimate hands the timed pieces to cores that never slow each other.
 """
 
 import time
@@ -14,7 +14,7 @@ from timing import describe_machine, print_table, rate
 
 from capsules_np.training.threads import keep_freed_memory, workers
 
-MODELS, ROUNDS = ("small", "paper", "em", "attention", "geometric"), 9
+MODELS, ROUNDS = ("small", "paper", "em"), 9
 
 
 class Stopwatch:
@@ -32,7 +32,7 @@ class Stopwatch:
             yield result
 
 
-def dealt_out(seconds: list[float], cores: int) -> float:
+def finish_time(seconds: list[float], cores: int) -> float:
     """When the last core finishes, if each piece goes to the first that is free."""
     busy = np.zeros(cores)
     for piece in seconds:
@@ -48,9 +48,9 @@ def step_seconds(side: Ours) -> float:
 def estimate(side: Ours, cores: int) -> tuple[float, float]:
     """The serial share of a step, and its seconds on that many cores."""
     whole = step_seconds(side)
-    stages = side.parallel.stages[-2:]  # the last step's shards, and its blocks
+    stages = side.parallel.stages[-2:]  # the last step's shards, and its arrays
     serial = whole - sum(map(sum, stages))
-    return serial / whole, serial + sum(dealt_out(stage, cores) for stage in stages)
+    return serial / whole, serial + sum(finish_time(stage, cores) for stage in stages)
 
 
 def row(name: str) -> dict[str, str]:

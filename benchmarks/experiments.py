@@ -12,12 +12,13 @@ from importlib import import_module
 
 import numpy as np
 
+from capsules_np._arrays import Map
 from capsules_np._errors import InputError
 from capsules_np._files import atomic_write
 from capsules_np.cli.arguments import count
 from capsules_np.course.experiments.records import EXPERIMENTS, read_record, record_path
 from capsules_np.course.experiments.runs import best_rate
-from capsules_np.training.threads import Map, keep_freed_memory, workers
+from capsules_np.training.threads import keep_freed_memory, workers
 
 SEEDS = (0, 1, 2)
 

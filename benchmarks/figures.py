@@ -15,13 +15,13 @@ from capsules_np.course.figures.arrows import parent_panel, routing_legend
 from capsules_np.course.figures.charts import curves, panels
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.scenes import placed
-from capsules_np.papers.entry import accuracy
+from capsules_np.papers.tasks import accuracy
 from capsules_np.parsing import parse
 from capsules_np.plots.parses import draw_parse
-from capsules_np.plots.reports.classifier import report_figure
+from capsules_np.plots.reports import report_figure
 from capsules_np.routing import dynamic_routing_forward
 from capsules_np.training import load_bundled
-from capsules_np.training.evaluate import predict_split
+from capsules_np.training.checkpoint import predict_split
 
 ROOT = Path(__file__).resolve().parents[1]
 

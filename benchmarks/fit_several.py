@@ -10,8 +10,8 @@ from scipy import ndimage, optimize, special
 
 from capsules_np._arrays import Array
 from capsules_np.datasets import load_dataset
-from capsules_np.datasets.dataset import split_validation
 from capsules_np.datasets.images import resized
+from capsules_np.datasets.split import split_validation
 from capsules_np.inference.several import WEIGHTS, evidence
 from capsules_np.pictures.digits import main_digit
 from capsules_np.pictures.page import box_of

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from capsules_np.course.experiments.hard_cases import HARD_CASES
-from capsules_np.datasets import load_dataset
 from capsules_np.papers.catalogue import CATALOGUE
-from capsules_np.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from capsules_np.training.checkpoint import Checkpoint, load_checkpoint
 from capsules_np.training.config import config_of
+from capsules_np.training.start import data_for
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 
@@ -47,7 +47,7 @@ def main() -> None:
             parser.error(f"{folder} was not trained on the model's default data")
         record = {"command": command(run)} | json.loads((folder / "metrics.json").read_text())
         if run.name in HARD_CASES:
-            test = (run.entry.task.generate or load_dataset)().test
+            test = data_for(run.name, None).test
             found = HARD_CASES[run.name](run, test)
             record["hard_cases"] = {name: round(value, 4) for name, value in found.items()}
         runs.append((run, record))
@@ -62,7 +62,7 @@ def main() -> None:
     ]
     (DATA / f"{run.name}.json").write_text(json.dumps(record, indent=2) + "\n")
     if run.entry.bundled:
-        save_checkpoint(DATA / f"{run.name}.npz", run.without_optimiser())
+        run.without_optimiser().save(DATA / f"{run.name}.npz")
 
 
 if __name__ == "__main__":

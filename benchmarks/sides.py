@@ -1,22 +1,21 @@
 """The two sides of the benchmark: the same model, weights and batch, in NumPy and in PyTorch."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 
 import numpy as np
 
+from capsules_np._arrays import Map
 from capsules_np.datasets import Split, load_dataset
-from capsules_np.loop import train_steps
+from capsules_np.loop import new_learner, train_steps
 from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
-from capsules_np.papers.entry import Settings
+from capsules_np.papers.entry import Entry, Settings
 from capsules_np.training.batches import batches
-from capsules_np.training.evaluate import predict_split
+from capsules_np.training.checkpoint import predict_split
 from capsules_np.training.processes import InProcesses
-from capsules_np.training.shards import Sharded, adam_in_blocks, shard_size_for
-from capsules_np.training.start import new_learner
-from capsules_np.training.threads import Map, default_threads
+from capsules_np.training.shards import Sharded, shard_size_for
+from capsules_np.training.threads import default_threads
 
 DIGIT = (28, 28, 1)
 CASES = {  # the model, and its images
@@ -46,8 +45,12 @@ class Problem:
         return cls(name, replace(digits, images=images.astype(np.uint8, order="C")))
 
     @property
+    def entry(self) -> Entry:
+        return CATALOGUE[self.name]
+
+    @property
     def recipe(self) -> Settings:
-        return CATALOGUE[self.name].recipe
+        return self.entry.recipe
 
     def build(self, dtype=np.float32, **changes):
         model = build_model(self.name, self.digits.images.shape[1:], 10, **changes)
@@ -61,18 +64,21 @@ class Ours:
         self.problem, self.parallel = problem, parallel
         self.model, self.x, self.targets = problem.build(dtype, **changes)
         self.learner = new_learner(self.model, np.random.default_rng(0))
-        shard_size = shard_size_for(problem.recipe, cores or default_threads())
+        cores = (cores or default_threads()) if problem.entry.any_shard_size else 1
+        shard_size = shard_size_for(problem.recipe, cores)
         self.sharded = Sharded(self.model, shard_size, parallel)
         self.batch_at = lambda step: (self.x, self.targets)
 
     def in_processes(self) -> "Ours":
         """As `train` works on more than two threads."""
-        self.sharded = replace(self.sharded, model=InProcesses(self.model, self.learner.params))
+        self.sharded = replace(self.sharded, model=InProcesses(self.model, self.learner.params, 8))
         return self
 
     def with_fresh_batches(self) -> "Ours":
         """Draw and augment each batch, as `train` does."""
-        self.batch_at = batches(self.problem.digits, 10, self.problem.recipe)
+        self.batch_at = batches(
+            self.problem.digits, 10, self.problem.recipe, self.problem.entry.task
+        )
         return self
 
     def gradient(self):
@@ -86,7 +92,7 @@ class Ours:
             self.batch_at,
             steps=self.learner.step + 1,
             learning_rate=RATE,
-            update=partial(adam_in_blocks, parallel=self.parallel),
+            parallel=self.parallel,
         )
         self.learner, _ = next(steps)
         return len(self.x)

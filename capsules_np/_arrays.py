@@ -1,5 +1,6 @@
 """The array types, the shape check that every operation starts with, and slicing into pieces."""
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Params = dict[str, Array]
 Shapes = dict[str, tuple[int, ...]]
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or one on threads
 
 
 def check_shape(name: str, array: Array, expected: tuple[int | str, ...]) -> tuple[int, ...]:
@@ -30,5 +32,5 @@ def pieces(size: int, piece: int) -> list[slice]:
 
 
 def rng_at(progress: float) -> np.random.Generator:
-    """Fresh draws for each step of training, which a resumed run or a gradient check repeats."""
+    """A generator seeded by the step, so that resumed runs and gradient checks repeat its draws."""
     return np.random.default_rng(round(progress * 2**32))

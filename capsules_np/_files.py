@@ -1,10 +1,11 @@
 """Reading .npz files without trusting them, and writing files whole or not at all."""
 
 import os
+import time
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, BinaryIO
@@ -15,6 +16,11 @@ from capsules_np._arrays import Params
 from capsules_np._errors import InputError, PathError
 
 MAX_BYTES = 4 << 30  # the most that one file may unpack to
+# A checkpoint may be shared, so it has only its data's name. DATA_PATH, beside it, has the rest.
+CHECKPOINT, METRICS, REPORT = "model.npz", "metrics.json", "report.png"
+DATA_PATH, LOCK = "data-path.txt", ".training"
+RUN_FILES = (CHECKPOINT, METRICS, REPORT, DATA_PATH, LOCK)
+RENAME_TRIES, RENAME_PAUSE = 50, 0.1  # seconds
 DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, ValueError, RuntimeError, OSError)
 
 
@@ -82,6 +88,26 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _rename(old: Path, new: Path) -> None:
+    """On Windows, a rename fails while a virus scanner or other program has the file open."""
+    for _ in range(RENAME_TRIES):
+        with suppress(PermissionError):
+            old.replace(new)
+            return
+        time.sleep(RENAME_PAUSE)
+    old.replace(new)
+
+
+def check_replaceable(path: Path, is_ours: Callable[[Path], bool], kind: str) -> None:
+    """Refuse to write over a file that holds anything but this `kind` of file of our own."""
+    if path.is_dir():
+        raise PathError(path, "is a folder; give the name of a file")
+    if path.exists() and path.stat().st_size and not is_ours(path):
+        raise PathError(
+            path, f"exists, and is not {kind}, so it is left as it is; choose another name"
+        )

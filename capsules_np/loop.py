@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsules_np._arrays import Array, Params, check_shape
-from capsules_np.protocol import Differentiable, Outcome
+from capsules_np._arrays import Array, Map, Params, check_shape
+from capsules_np.protocol import Differentiable, Model, Outcome
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,12 @@ class Learner:
     m: Params  # Adam's running means, of the gradient
     v: Params  # and of its square
     step: int  # steps taken
+
+
+def new_learner(model: Model, rng: np.random.Generator) -> Learner:
+    params, state = model.init(rng)
+    m, v = ({name: np.zeros_like(p) for name, p in params.items()} for _ in range(2))
+    return Learner(params, state, m, v, step=0)
 
 
 def scheduled_rate(step: int, steps: int, peak: float, *, warm_up: int = 1) -> float:
@@ -41,16 +47,24 @@ def adam_update(
     return theta - rate / (1 - beta1**t) * m / (np.sqrt(v_hat) + epsilon), m, v
 
 
-def adam_step(old: Learner, grads: Params, state: Params, rate: float) -> Learner:
+def adam_step(
+    old: Learner, grads: Params, state: Params, rate: float, *, parallel: Map = map
+) -> Learner:
+    """`adam_update` for every array. `parallel` is `map`, or one that runs on several threads."""
     params, m, v, t = Params(), Params(), Params(), old.step + 1
-    for k, theta in old.params.items():
-        params[k], m[k], v[k] = adam_update(theta, grads[k], old.m[k], old.v[k], t=t, rate=rate)
+
+    def update(k: str) -> tuple[Array, Array, Array]:
+        g = np.asarray(grads[k], old.params[k].dtype, order="C")
+        return adam_update(old.params[k], g, old.m[k], old.v[k], t=t, rate=rate)
+
+    for k, new in zip(old.params, parallel(update, old.params), strict=True):
+        params[k], m[k], v[k] = new
     return Learner(params, state, m, v, t)
 
 
 def train_steps(
     model: Differentiable, learner: Learner, batch_at: Callable[[int], tuple[Array, Array]], *,
-    steps: int, learning_rate: float, warm_up: int = 1, update: Callable[..., Learner] = adam_step,
+    steps: int, learning_rate: float, warm_up: int = 1, parallel: Map = map,
 ) -> Iterator[tuple[Learner, Outcome]]:  # fmt: skip
     """Yield after each step. A batch depends on its number alone, so a learner can be resumed."""
     for step in range(learner.step, steps):
@@ -59,5 +73,5 @@ def train_steps(
         outcome, cache = model.loss_forward(params, state, x, targets, progress=progress)
         grads = model.loss_backward(1.0, cache)
         rate = scheduled_rate(step, steps, learning_rate, warm_up=warm_up)
-        learner = update(learner, grads, outcome.state, rate)
+        learner = adam_step(learner, grads, outcome.state, rate, parallel=parallel)
         yield learner, outcome

@@ -7,6 +7,7 @@ from capsules_np.papers.cnn.model import CNN
 from capsules_np.papers.em.model import EMCapsNet
 from capsules_np.papers.geometric.model import GeometricCapsNet
 from capsules_np.papers.glom.model import Glom
+from capsules_np.papers.scae.competing import CompetingCapsuleAutoencoder
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
 from capsules_np.papers.transforming.model import TransformingAutoencoder
@@ -16,6 +17,7 @@ __all__ = [
     "CNN",
     "AttentionCapsNet",
     "CapsNet",
+    "CompetingCapsuleAutoencoder",
     "ConstellationAutoencoder",
     "EMCapsNet",
     "GeometricCapsNet",

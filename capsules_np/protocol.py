@@ -13,7 +13,7 @@ from capsules_np._arrays import Array, Params, Shapes, pieces
 from capsules_np._errors import InputError, SettingError
 
 PIECE = 64  # images of MNIST's size that are scored at a time
-MANY_WEIGHTS = 500_000  # every piece reads them all, so a large model takes larger pieces
+MANY_WEIGHTS = 500_000  # each piece reads every weight, so a model with more takes larger pieces
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 
@@ -105,7 +105,7 @@ def batch_accuracy(scores: Array, targets: Array) -> float:
 def check_sizes(model: Any, *, smallest_image: int = 0) -> None:
     """Every whole-number setting must be positive, and the kernels must fit in the image."""
     ours = next(c for c in type(model).__mro__ if c.__module__.startswith("capsules_np."))
-    for field in fields(ours):  # what a user's subclass adds need not be sizes
+    for field in fields(ours):  # the fields that a user's subclass adds need not be sizes
         value = getattr(model, field.name)
         sizes = value if isinstance(value, tuple) else (value,) if field.type is int else ()
         if not all(isinstance(size, Integral) and int(size) >= 1 for size in sizes):

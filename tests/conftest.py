@@ -1,3 +1,9 @@
+import importlib.util
+import re
+import shlex
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -80,5 +86,29 @@ def refused(cli):
         status, out, err = cli(*words)
         assert (status, out, err.count("\n")) == (2, "", 1), err
         return err
+
+    return run
+
+
+@pytest.fixture
+def run_sample(cli):
+    """Runs a block of the manual's Python or shell. Returns whether it did its work."""
+    shutil.copytree(Path(__file__).parents[1] / "docs", "docs")
+
+    def run(language, sample):
+        if language == "python":
+            frameworks = re.findall("^import (torch|keras)$", sample, re.MULTILINE)
+            if not all(map(importlib.util.find_spec, frameworks)):  # which are optional
+                return True
+            exec(sample, names := {})
+            return len(names) > 1
+        for command in re.split(r"\n(?=capsules-np )", sample):
+            program, *words = shlex.split(command)
+            if program == "python":
+                exec(words[1], {})
+            elif "fashion" not in command:  # which has to be fetched
+                status, _, err = cli(*words)
+                assert status == 0, (command, err)
+        return True
 
     return run

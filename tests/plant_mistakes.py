@@ -167,9 +167,9 @@ MISTAKES = [
     ),
     Mistake(
         "a parameter never updated",
-        "training/shards.py",
-        "t=t, rate=rate)",
-        't=t, rate=rate * (name != "votes.W"))',
+        "loop.py",
+        "old.v[k], t=t, rate=rate)",
+        'old.v[k], t=t, rate=rate * (k != "votes.W"))',
         "test_every_parameter_moves_and_survives_a_round_trip and small",
     ),
     Mistake(
@@ -189,8 +189,8 @@ MISTAKES = [
     Mistake(
         "the schedule ignored",
         "loop.py",
-        "outcome.state, rate)",
-        "outcome.state, learning_rate)",
+        "outcome.state, rate,",
+        "outcome.state, learning_rate,",
         "test_the_rate_follows_the_schedule",
     ),
     Mistake(

@@ -2,10 +2,15 @@
 
 import ast
 import importlib
+import re
+import subprocess
 import sys
+from configparser import ConfigParser
 from pathlib import Path
 
 import pytest
+
+from capsules_np.training.start import start_run
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "capsules_np"
@@ -20,12 +25,14 @@ LAYERS = [
     "routing",
     "models",
     "training",
+    "pictures",
+    "inference",
     "parsing",
     "checks",
-    "experiments",
     "plots",
     "playground",
     "cli",
+    "course",
 ]
 PUBLIC = ["ops", "routing", "models", "datasets", "training", "parsing", "checks", "cli"]
 
@@ -48,22 +55,61 @@ def test_a_layer_imports_nothing_above_it(layer):
 
 
 def test_only_declared_libraries_are_imported():
-    allowed = {*sys.stdlib_module_names, "capsules_np", "numpy", "PIL", "threadpoolctl", "tqdm"}
+    used_in = {
+        "datasets": {"PIL", "scipy", "chardet"},
+        "training": {"filelock", "threadpoolctl", "tqdm"},
+        "pictures": {"scipy"},
+        "inference": {"scipy"},
+        "plots": {"matplotlib"},
+        "playground": {"flask", "werkzeug", "latex2mathml", "markdown_it", "mdit_py_plugins"},
+        "cli": {"werkzeug"},
+        "course": {"IPython", "matplotlib", "scipy"},
+    }
+    used_in["src"] = {"threadpoolctl"}  # the lessons
     for path in [*PACKAGE.rglob("*.py"), *(ROOT / "notebooks" / "src").glob("*.py")]:
-        drawing = {"matplotlib", "IPython"} if path.parent.name == "plots" else set()
-        science = {"scipy"} if path.parent.name in ("pictures", "experiments") else set()
-        plumbing = {
-            "readers": {"chardet"},
-            "cli": {"filelock", "werkzeug"},
-            "plots": {"anyascii"},
-            "playground": {"flask", "werkzeug", "latex2mathml", "markdown_it", "mdit_py_plugins"},
-        }
-        own = drawing | science | plumbing.get(path.parent.name, set())
-        assert {name[0] for name in imports(path)} <= allowed | own, path
+        own = used_in.get(path.relative_to(ROOT).parts[1], set())
+        allowed = {*sys.stdlib_module_names, "capsules_np", "numpy", *own}
+        assert {name[0] for name in imports(path)} <= allowed, path
+
+
+def test_the_mathematics_loads_no_package_but_numpy():
+    program = """
+import re
+import subprocess
+import sys
+from configparser import ConfigParser
+before = set(sys.modules)
+import capsules_np.loop, capsules_np.models, capsules_np.ops, capsules_np.routing
+loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+print(*sorted(name for name in loaded - sys.stdlib_module_names if name[0] != "_"))
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(loaded) - {"cython_runtime"} == {"capsules_np", "numpy"}
+
+
+def test_a_plain_install_needs_seven_packages():
+    (config := ConfigParser()).read(ROOT / "setup.cfg")
+    assert len(config["options"]["install_requires"].split()) <= 7
+
+
+def test_the_map_names_what_a_training_step_runs(mnist):
+    """Each function in the map's first table is called, and is in the file that it links to."""
+    table = (ROOT / "docs" / "map.md").read_text(encoding="utf-8").split("\n## ")[1]
+    named = set(re.findall(r"\[`([\w.]+)`\]\(\.\./capsules_np/([\w/]+\.py)\)", table))
+    run, called = start_run("small", mnist, {"limit": 4, "epochs": 1}), set()
+    sys.setprofile(lambda frame, *_: called.add((frame.f_code.co_name, frame.f_code.co_filename)))
+    try:
+        run.finish()
+    finally:
+        sys.setprofile(None)
+    called = {(name, Path(file).resolve()) for name, file in called}
+    assert len(named) > 12
+    for name, file in named:
+        assert (name.rpartition(".")[2], (PACKAGE / file).resolve()) in called, name
 
 
 def test_a_paper_imports_no_other_paper():
-    folders = {path.parent.name for path in PACKAGE.glob("papers/*/entry.py")}
+    folders = {path.parent.name for path in PACKAGE.glob("papers/*/__init__.py")}
     for path in PACKAGE.glob("papers/*/*.py"):
         used = {name[2] for name in imports(path) if name[:2] == ["capsules_np", "papers"]}
         assert used & folders <= {path.parent.name}, path

@@ -1,46 +1,57 @@
-"""The check cases of every folder, gathered.
+"""The check cases of every folder, and the table of their gradients' errors.
 
 A folder's `cases.py` has `operation_cases(rng)` if it has operations, `TINY` models by name if it
 has models, and `problem(model, rng)` if those are not classifiers of images.
 """
 
 from collections.abc import Iterator
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params
 from capsules_np._cases import Case, Problem, classifier_problem
+from capsules_np.capsnet import cases as capsnet
 from capsules_np.checks.gradients import TOLERANCE, check_gradients
-from capsules_np.papers.catalogue import CATALOGUE, nearest_name
+from capsules_np.layers import cases as layers
+from capsules_np.papers.attention import cases as attention
+from capsules_np.papers.catalogue import nearest_name
+from capsules_np.papers.cnn import cases as cnn
+from capsules_np.papers.em import cases as em
+from capsules_np.papers.geometric import cases as geometric
+from capsules_np.papers.glom import cases as glom
+from capsules_np.papers.scae import cases as scae
+from capsules_np.papers.transforming import cases as transforming
 from capsules_np.protocol import Model
 
-
-def _cases_of(name: str) -> ModuleType:
-    folder = CATALOGUE[name].model_class.__module__.rpartition(".")[0]
-    return import_module(f"{folder}.cases")
-
-
-def _folders() -> list[ModuleType]:
-    return [import_module("capsules_np.layers.cases"), *dict.fromkeys(map(_cases_of, CATALOGUE))]
+FOLDERS: tuple[Any, ...] = (
+    layers,
+    capsnet,
+    em,
+    attention,
+    geometric,
+    cnn,
+    scae,
+    transforming,
+    glom,
+)
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    makers = [f.operation_cases for f in _folders() if hasattr(f, "operation_cases")]
+    makers = [f.operation_cases for f in FOLDERS if hasattr(f, "operation_cases")]
     return {name: case for make in makers for name, case in make(rng).items()}
 
 
 def tiny_models() -> dict[str, Model]:
     """One of each kind, small enough to differentiate numerically entry by entry."""
-    return {name: model for f in _folders() for name, model in getattr(f, "TINY", {}).items()}
+    return {name: model for f in FOLDERS for name, model in getattr(f, "TINY", {}).items()}
 
 
 def tiny_problem(model: Any, rng: np.random.Generator) -> Problem:
     """(params, state, x, targets) in float64, for a batch of two."""
     name = nearest_name(model)
-    return getattr(name and _cases_of(name), "problem", classifier_problem)(model, rng)
+    folder = next((f for f in FOLDERS if name in getattr(f, "TINY", {})), None)
+    return getattr(folder, "problem", classifier_problem)(model, rng)
 
 
 def model_errors(

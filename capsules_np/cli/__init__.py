@@ -1,42 +1,52 @@
-"""The `capsules-np` command. Results go to standard output, and all else to standard error."""
+"""The `capsules-np` command, which parses its flags, calls the library and prints.
 
-import os
+Results go to standard output, and all else to standard error.
+"""
+
 import sys
 import warnings
 from collections.abc import Sequence
 
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, SettingError
 from capsules_np.cli import evaluate, gradcheck, parse, play, predict, train
-from capsules_np.cli.arguments import build_parser
+from capsules_np.cli.arguments import build_parser, flag_for
+from capsules_np.cli.output import error_note
 from capsules_np.training.progress import note
-from capsules_np.training.threads import keep_freed_memory
 
 __all__ = ["main"]
+
+COMMANDS = {
+    "train": train,
+    "evaluate": evaluate,
+    "predict": predict,
+    "parse": parse,
+    "play": play,
+    "gradcheck": gradcheck,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, or 1 if it failed, 2 for bad input, 130 if interrupted."""
-    commands = {
-        "train": train,
-        "evaluate": evaluate,
-        "predict": predict,
-        "parse": parse,
-        "play": play,
-        "gradcheck": gradcheck,
-    }
     try:
         args = build_parser().parse_args(argv)
-        keep_freed_memory()
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a class's name, in a figure
-        return commands[args.command].run(args)
-    except InputError as error:
-        note(f"capsules-np: error: {error}")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a class's name, in a figure
+            status = COMMANDS[args.command].run(args)
+        sys.stdout.flush()  # so that a full disk is met here
+        return status
+    except SettingError as error:
+        error_note(f"{flag_for(error.field)} {error.problem}")
         return 2
-    except BrokenPipeError:  # as after `| head`. Python would meet it again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except InputError as error:
+        error_note(error)
+        return 2
+    except BrokenPipeError:  # as after `| head`
+        return 1
+    except OSError as error:
+        error_note(f"cannot write {error.filename or 'the results'} ({error.strerror})")
         return 1
     except MemoryError:
-        note("capsules-np: error: out of memory; lower --batch-size or --threads")
+        error_note("out of memory; lower --batch-size or --threads")
         return 1
     except KeyboardInterrupt:
         note("Interrupted.")

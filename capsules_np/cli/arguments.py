@@ -11,11 +11,11 @@ from capsules_np import __version__
 from capsules_np._errors import InputError
 from capsules_np.papers.catalogue import CATALOGUE
 
-DATA_HELP = "a folder, a table, or an .npz, .npy or IDX file (default: the bundled MNIST)"
+DATA_HELP = "a folder, a table, or an .npz, .npy, .mat or IDX file (default: the bundled MNIST)"
 LABEL_HELP = "where a table's labels are: first, last, a name, or a number from 1"
 THREADS_HELP = "threads to use; never changes the result (default: one a core, at most 8)"
 
-SETTINGS_FLAGS = (
+RUN_FLAGS = (
     "epochs",
     "batch_size",
     "limit",
@@ -26,9 +26,12 @@ SETTINGS_FLAGS = (
     "rotation",
     "scale",
     "shard_size",
+    "iterations",
+    "reconstruction_weight",
+    "widths",
+    "attention",
 )
-MODEL_FLAGS = ("iterations", "reconstruction_weight", "widths", "attention")
-READING_FLAGS = ("image_size", "label_column", "encoding", "row_shape", "transpose")
+READING_FLAGS = ("image_size", "label_column", "encoding", "row_shape", "transpose", "class_depth")
 
 
 def given(args: argparse.Namespace, keys: Sequence[str]) -> dict[str, Any]:
@@ -140,8 +143,8 @@ def _train_flags(parser: Parser) -> None:
     add("--seed", type=whole, metavar="N", help="(default: 0)")
     add("--learning-rate", type=positive, metavar="X", help="the schedule's peak")
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
-    add("--rotation", type=weight, metavar="X", help="turn them by up to X degrees")
-    add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this share")
+    add("--rotation", type=weight, metavar="X", help="rotate them by up to X degrees")
+    add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this fraction")
     add("--iterations", type=count, metavar="N", help="routing iterations, or glom's steps")
     add("--reconstruction-weight", type=weight, metavar="X", help="(default: 0.0005)")
     add(
@@ -164,6 +167,7 @@ def _data_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="PATH", help=DATA_HELP)
     add("--image-size", type=image_size, metavar="HxW", help="resize the images; 28 is 28x28")
+    add("--class-depth", type=count, metavar="N", help="which level of folders holds the classes")
     _table_flags(parser)
 
 
@@ -175,7 +179,7 @@ def _table_flags(parser: Parser) -> None:
     add(
         "--transpose",
         action=argparse.BooleanOptionalAction,
-        help="swap each image's rows and columns (default: only for EMNIST)",
+        help="swap each image's rows and columns (default: for EMNIST, or as in training)",
     )
 
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
-from capsules_np.cli.scored import for_the_model, options_for
 from capsules_np.cli.weights import chosen_classifier
 from capsules_np.datasets.images import Picture
-from capsules_np.datasets.load import read_dataset
-from capsules_np.inference.classify import reading_of, shape_taken_by
+from capsules_np.inference.classify import reading_of
+from capsules_np.inference.evaluate import images_to_score
 from capsules_np.playground.digit import DigitRoom
 from capsules_np.playground.rooms import MOST_TESTS, Playground, mnist_tests
 from capsules_np.training.checkpoint import Checkpoint
@@ -26,9 +25,15 @@ HOST = "127.0.0.1"
 
 
 def run(args: Namespace) -> int:
-    from werkzeug.serving import make_server  # slow to import
+    try:
+        from werkzeug.serving import make_server
 
-    from capsules_np.playground.server import app_for
+        from capsules_np.playground.server import app_for
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"the playground needs {error.name}, which comes with the play extra; in the "
+            'project\'s folder, type: pip install ".[play]"'
+        ) from None
 
     trained, which = chosen_classifier(args.checkpoint, "small")
     with _listening_on(args.port) as listener:
@@ -70,11 +75,9 @@ def _own_tests(trained: Checkpoint) -> Array:
     try:
         if not trained.data.path:
             raise InputError("it was trained on arrays")
-        path = Path(trained.data.path)
-        data = read_dataset(path, options_for(trained, path, {}), hold_out=True)
-        test = for_the_model(trained, data, path, [])
+        test = images_to_score(trained, Path(trained.data.path), {}, [])
     except InputError as error:
         note(f"There are no test images to pick from: {error}")
-        return np.empty((0, *shape_taken_by(trained)), np.float32)
+        return np.empty((0, *trained.data.image_shape), np.float32)
     # Shuffled, since files are often sorted by class.
     return test.pixels(np.random.default_rng(0).permutation(len(test))[:MOST_TESTS])

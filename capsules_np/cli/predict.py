@@ -2,16 +2,13 @@
 
 import json
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from capsules_np._errors import InputError, PathError
+from capsules_np._errors import InputError
 from capsules_np.cli.arguments import READING_FLAGS, given
-from capsules_np.cli.output import check_plot_path, json_label, printable, save_figure
-from capsules_np.cli.predict_table import is_table, read_table_with
+from capsules_np.cli.output import check_plot_path, error_note, json_label, printable, save_figure
 from capsules_np.cli.weights import chosen_classifier
-from capsules_np.datasets.readers.data_files import kind_of
-from capsules_np.inference.classify import MOST_ROWS, Reading, read_with
+from capsules_np.inference.classify import MOST_ROWS, Reading, classify_file
 from capsules_np.training.progress import note
 
 
@@ -25,18 +22,13 @@ def run(args: Namespace) -> int:
     status = 0
     for file in args.images:
         try:
-            if is_table(file):
-                readings += read_table_with(trained, file, given(args, READING_FLAGS))
-            elif Path(file).is_dir():
-                raise PathError(file, f"is a folder; name its files, as in {Path(file, '*.png')}")
-            elif kind_of(Path(file)):
-                raise PathError(file, "holds arrays; save them as CSV, or give it to `evaluate`")
-            else:
-                drawn = bool(args.plot) and len(readings) < MOST_ROWS
-                readings.append(read_with(trained, file, thumbnail=drawn))
+            notes: list[str] = []
+            drawn = bool(args.plot) and len(readings) < MOST_ROWS
+            readings += classify_file(trained, file, given(args, READING_FLAGS), notes, drawn)
+            note(*(f"{file}: {line}" for line in notes))
         except InputError as error:
             status = 2
-            note(f"capsules-np: error: {error}")
+            error_note(error)
     if args.json:
         print(json.dumps([_as_json(reading) for reading in readings]))
     else:

@@ -1,116 +1,125 @@
 """`capsules-np train`."""
 
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from capsules_np._errors import InputError, SettingError
-from capsules_np.cli.arguments import (
-    MODEL_FLAGS,
-    READING_FLAGS,
-    SETTINGS_FLAGS,
-    as_flags,
-    flag_for,
-    given,
-)
-from capsules_np.cli.output import command, printable
-from capsules_np.cli.results import write_results
-from capsules_np.cli.start import new_run, resumed_run
-from capsules_np.datasets.dataset import Dataset, Split
+from capsules_np._files import CHECKPOINT, METRICS, REPORT, atomic_write
+from capsules_np.cli.arguments import READING_FLAGS, RUN_FLAGS, as_flags, flag_for, given
+from capsules_np.cli.output import command, error_note, printable, test_result
+from capsules_np.papers.tasks import GeneratedScenes
+from capsules_np.protocol import parameter_count
+from capsules_np.training.checkpoint import load_checkpoint
 from capsules_np.training.diagnosis import diagnosis
-from capsules_np.training.folder import CHECKPOINT, METRICS, REPORT, claimed
-from capsules_np.training.processes import InProcesses, worth_starting
+from capsules_np.training.folder import claimed, write_metrics
 from capsules_np.training.progress import note, train_with_progress
 from capsules_np.training.run import DivergedError, Run
+from capsules_np.training.start import data_for, start_run
 from capsules_np.training.threads import default_threads, workers
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which is how a job scheduler or a container asks a program to stop."""
+
+
 def run(args: Namespace) -> int:
-    start = resumed_run if args.resume else new_run
     with claimed(args.out, args.model, resume=args.resume) as folder:
-        try:
-            training, data = start(
-                args.model,
-                args.data,
-                folder / CHECKPOINT,
-                reading=given(args, READING_FLAGS),
-                settings=given(args, SETTINGS_FLAGS),
-                changes=given(args, MODEL_FLAGS),
-                threads=args.threads,
-            )
-        except SettingError as error:
-            raise InputError(f"{flag_for(error.field)} {error.problem}") from None
-        if not training.task.generate:
+        path = folder / CHECKPOINT
+        model = load_checkpoint(path) if args.resume else args.model or "small"
+        data = data_for(model, args.data, **given(args, READING_FLAGS))
+        chosen = given(args, ("model", *RUN_FLAGS) if args.resume else RUN_FLAGS)
+        training = start_run(
+            model, data, chosen, threads=args.threads, cores=default_threads(), path=path
+        )
+        if not isinstance(training.task, GeneratedScenes):
             note(*data.notes, *data.summary())
-        return _status(training, folder / CHECKPOINT, data, args.threads)
+        return _status(training, path)
 
 
-def _status(training: Run, path: Path, data: Dataset, threads: int | None) -> int:
+def _status(training: Run, path: Path) -> int:
     """Train, and say how to go on if that stops short."""
     resume = command("train", "--resume", "--out", path.parent)
     try:
         try:
-            _train(training, path, data.test, threads)
-        except KeyboardInterrupt:
+            with _sigterm_interrupts():
+                _train(training, path)
+        except KeyboardInterrupt as stop:
             training.save()
             note(f"Stopped, and saved at step {training.latest.learner.step}. Carry on: {resume}")
-            return 130
+            return 143 if isinstance(stop, Terminated) else 130
     except DivergedError as error:
-        note(
-            f"capsules-np: error: training stopped, because {error}. The last good checkpoint is "
-            f"{path}. Start again with a lower --learning-rate."
+        error_note(
+            f"training stopped, because {error}. The last good checkpoint is {path}. "
+            "Start again with a lower --learning-rate."
         )
         return 1
     except ChildProcessError as error:
-        note(f"capsules-np: error: training stopped, because {error}.")
+        error_note(f"training stopped, because {error}.")
         note(f"Carry on from the last checkpoint, in one process: {resume} --threads 1")
         return 1
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        note(f"capsules-np: error: cannot write to {path.parent} ({error.strerror}).")
-        note(f"Make room, then carry on from the last checkpoint: {resume}")
+        error_note(f"cannot write the run's files or its results ({error.strerror}).")
+        if path.exists():
+            note(f"Make room, then carry on from the last checkpoint: {resume}")
+        else:
+            note("Nothing was saved. Make room, or choose another --out, and start again.")
         return 1
     return 0
 
 
-def _train(training: Run, path: Path, test: Split, threads: int | None) -> None:
-    folder, step = path.parent, training.latest.learner.step
+def _train(training: Run, path: Path) -> None:
+    from capsules_np.plots.reports import report_figure  # slow to import
+
+    folder, test, start = path.parent, training.test, training.latest
     training.save()  # so that even a run killed in its first epoch can resume
     note(
-        f"Training {training.latest.name} "
-        f"({sum(p.size for p in training.latest.params.values()):,} parameters) on "
+        f"Training {start.name} ({parameter_count(start.model):,} parameters) on "
         f"{len(training.train):,} {training.task.examples}, "
         f"with {len(training.validation):,} for validation, in {folder}"
     )
-    if step:
-        note(f"Resuming after step {step} of {training.total_steps}")
-    with workers(threads) as parallel, _in_processes(training, threads or default_threads()):
+    if start.learner.step:
+        note(f"Resuming after step {start.learner.step} of {training.total_steps}")
+    with workers(training.threads) as parallel, training.in_processes():
         train_with_progress(training, parallel)
         training.save()
         scores = training.scores(test, parallel)
-    print(write_results(training, folder, test, scores))
-    note(*diagnosis(training.latest, scores, test.labels, training.train.labels, _spell))
 
-    data, flags = training.latest.data, ["--checkpoint", path]
-    if data.path:
-        flags += ["--data", data.path]
-    print(
-        printable(
-            f"Wrote {CHECKPOINT}, {METRICS} and {REPORT} in {folder}. To score these weights again:"
-        )
-    )
-    print(printable(command("evaluate", *flags, *as_flags(data.reading))))
+    trained, score = training.latest, training.task.score(scores, test.labels)
+    baseline = training.task.baseline(test)
+    write_metrics(folder, training, score, baseline)
+    result = test_result(training.task, score, len(test))
+    result += " ({}: {:.2%})".format(*baseline) if baseline else ""
+    with atomic_write(folder / REPORT) as file:
+        figure = report_figure(trained, test, scores, title=f"{trained.name}. {result}")
+        figure.savefig(file, format="png", dpi=100)
+
+    print(result)
+    note(*diagnosis(trained, scores, test.labels, training.train.labels, _as_flag))
+    data = ["--data", trained.data.path] if trained.data.path else []
+    again = command("evaluate", "--checkpoint", path, *data, *as_flags(trained.data.reading))
+    written = f"Wrote {CHECKPOINT}, {METRICS} and {REPORT} in {folder}."
+    print(printable(f"{written} To score these weights again:\n{again}"))
 
 
 @contextmanager
-def _in_processes(training: Run, threads: int) -> Iterator[None]:
-    latest = training.latest
-    if worth_starting(latest.settings, len(training.train), threads):
-        with closing(InProcesses(latest.model, latest.params)) as training.stand_in:
-            yield
-    else:
+def _sigterm_interrupts() -> Iterator[None]:
+    def interrupt(number: int, frame: object) -> None:
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
         yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
-def _spell(setting: str, value: object) -> str:
+def _as_flag(setting: str, value: object) -> str:
     return f"{flag_for(setting)} {value}"

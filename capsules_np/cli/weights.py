@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from capsules_np._errors import InputError
+from capsules_np._files import CHECKPOINT
+from capsules_np.papers.tasks import Classification
 from capsules_np.training.checkpoint import Checkpoint, bundled_path, load_checkpoint
-from capsules_np.training.folder import CHECKPOINT
 
 
 def chosen_weights(checkpoint: Path | None, name: str | None) -> tuple[Checkpoint, str]:
@@ -21,7 +22,7 @@ def chosen_weights(checkpoint: Path | None, name: str | None) -> tuple[Checkpoin
 def chosen_classifier(checkpoint: Path | None, name: str | None) -> tuple[Checkpoint, str]:
     """The same, for a command that needs the classes of images."""
     trained, which = chosen_weights(checkpoint, name)
-    if trained.entry.task.targets:
+    if not isinstance(trained.entry.task, Classification):
         raise InputError(
             f"the {trained.name} model does not classify images; choose one such as small"
         )

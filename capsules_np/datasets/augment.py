@@ -1,4 +1,4 @@
-"""Small random changes that leave an image's class as it was."""
+"""Data augmentation: small random changes that leave an image's class as it was."""
 
 import numpy as np
 
@@ -24,13 +24,13 @@ def transform(x: Array, A: Array) -> Array:
 
 
 def rotations(degrees: Array) -> Array:
-    """(n,) -> (n, 2, 2). Since rows run downwards, a positive angle turns an image clockwise."""
+    """(n,) -> (n, 2, 2). Since rows run downwards, a positive angle rotates an image clockwise."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
 
 
-def random_turn(x: Array, rng: np.random.Generator, *, degrees: float, scale: float) -> Array:
-    """Turn each image by up to `degrees`, and grow or shrink it by up to the share `scale`."""
+def random_rotation(x: Array, rng: np.random.Generator, *, degrees: float, scale: float) -> Array:
+    """Rotate each image by up to `degrees`, and resize it by up to the fraction `scale`."""
     if not (degrees or scale):
         return x
     factors = rng.uniform(1 - scale, 1 + scale, (len(x), 1, 1))

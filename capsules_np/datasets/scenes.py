@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.layers.warp import warp_forward
 
 SEPARATE, TOUCHING = (24, 100), (13, 18)  # pixels from a digit's centre to the nearest other's

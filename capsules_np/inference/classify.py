@@ -1,4 +1,4 @@
-"""A trained classifier's reading of one image file."""
+"""A trained classifier's answer for a picture, or for each row of a table."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np._errors import PathError
+from capsules_np._errors import PathError, blamed_on
 from capsules_np.datasets.images import Picture, conform, read_picture
+from capsules_np.datasets.readers import Source, holds_arrays, is_table, read_unlabelled
+from capsules_np.inference import is_doubtful
+from capsules_np.inference.files import Flags, read_for
 from capsules_np.inference.several import odds_of_several
-from capsules_np.pictures import FRAME
 from capsules_np.pictures.page import CrowdedError
-from capsules_np.pictures.prepare import digit_in, framed, like_own_data
+from capsules_np.pictures.prepare import digit_in, framed
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
-from capsules_np.training.evaluate import is_doubtful
 
 MAYBE_SEVERAL, SEVERAL = 0, 2  # log odds
 THUMBNAIL, MOST_ROWS = 200, 24  # of a figure
@@ -60,11 +61,33 @@ class Reading:
         return f"{best}, doubtful; next is {second}" if self.doubtful else best
 
 
-def read_with(trained: Checkpoint, file: str, thumbnail: bool = True) -> Reading:
-    return reading_of(read_picture(Path(file)), trained, file, thumbnail)
+def classify_file(
+    trained: Checkpoint, file: str, flags: Flags, notes: list[str], thumbnail: bool = True
+) -> list[Reading]:
+    """One answer for a picture. A table gets one for each row, named FILE:1, FILE:2 and so on."""
+    path = Path(file)
+    if path.is_dir():
+        raise PathError(file, f"is a folder; name its files, as in {path / '*.png'}")
+    if holds_arrays(path):
+        raise PathError(file, "holds arrays; save them as CSV, or give it to `evaluate`")
+    if not is_table(path):
+        return [reading_of(read_picture(path), trained, file, thumbnail, flags)]
+
+    with blamed_on(file):
+        source, flags = read_for(trained, read_unlabelled, path, flags)
+        notes += source.notes
+        flags = {"image_size": trained.input_shape} | flags if trained.input_shape else flags
+        rows = trained.data.model_input(source, trained.input_shape, flags, notes)
+    scores = trained.scores(rows)
+    return [
+        Reading(f"{file}:{k + 1}", image, image, scores[k], trained.classes)
+        for k, image in enumerate(rows.pixels())
+    ]
 
 
-def reading_of(picture: Picture, trained: Checkpoint, file: str, thumbnail: bool) -> Reading:
+def reading_of(
+    picture: Picture, trained: Checkpoint, file: str, thumbnail: bool, flags: Flags | None = None
+) -> Reading:
     odds = -np.inf
     if trained.data.preparation == "mnist":
         try:
@@ -75,7 +98,7 @@ def reading_of(picture: Picture, trained: Checkpoint, file: str, thumbnail: bool
         if ink is not None:
             odds = np.inf if others else odds_of_several(ink, _judge().predict)
     else:
-        seen = like_own_data(picture, shape_taken_by(trained), trained.data.pixel_range)
+        seen = _like_training_images(picture, trained, flags or {})
     scores = (
         np.empty(0)
         if seen is None
@@ -85,9 +108,15 @@ def reading_of(picture: Picture, trained: Checkpoint, file: str, thumbnail: bool
     return Reading(file, original, seen, scores, trained.data.classes, odds)
 
 
-def shape_taken_by(trained: Checkpoint) -> tuple[int, ...]:
-    size = trained.data.reading.get("image_size", (FRAME, FRAME))  # if it takes any size
-    return getattr(trained.model, "image_shape", (*size[:2], 1))
+def _like_training_images(picture: Picture, trained: Checkpoint, flags: Flags) -> Array | None:
+    """As the picture would be in a folder of test images. None if it is all one colour."""
+    x = picture.pixels()
+    if (x == x[0, 0]).all():
+        return None
+    dtype = np.uint8 if picture.white == 255 else np.uint16
+    stored = np.rint(conform(x, trained.data.image_shape) * np.iinfo(dtype).max).astype(dtype)
+    source = Source(stored[None], np.zeros(1), from_pictures=True)
+    return trained.data.model_input(source, trained.input_shape, flags, []).pixels()[0]
 
 
 @cache

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, SettingError
 from capsules_np.capsnet.model import CapsNet
 from capsules_np.papers.attention import ATTENTION
 from capsules_np.papers.cnn import BASELINE_CNN
@@ -12,7 +12,7 @@ from capsules_np.papers.em import EM
 from capsules_np.papers.entry import Entry, Settings
 from capsules_np.papers.geometric import GEOMETRIC
 from capsules_np.papers.glom import GLOM
-from capsules_np.papers.scae import CONSTELLATION, SCAE
+from capsules_np.papers.scae import COMPETING_SCAE, CONSTELLATION, SCAE
 from capsules_np.papers.transforming import TRANSFORMING
 from capsules_np.protocol import Model, parameter_count
 
@@ -31,12 +31,14 @@ SMALL = Entry(
     sizes={"conv_channels": 64, "primary_types": 4, "decoder_hidden": (128, 256)},
     sizes_for=_smaller_kernels,
     own_data_rate=0.25,
+    any_shard_size=True,
 )
 PAPER = Entry(
     CapsNet,
     Settings(epochs=8, batch_size=128, learning_rate=1e-3, shift=2, shard_size=64),
     sizes_for=_smaller_kernels,
     bundled=False,
+    any_shard_size=True,
 )
 
 
@@ -51,6 +53,7 @@ CATALOGUE = {
     "scae": SCAE,
     "transforming": TRANSFORMING,
     "glom": GLOM,
+    "competing-scae": COMPETING_SCAE,
 }
 
 
@@ -83,6 +86,8 @@ def build_model(
         own = [key for key in entry.fields if any(key in vars(c) for c in below)]
         changes = {key: getattr(model_class, key) for key in own} | changes
         entry = replace(entry, model_class=model_class)
+    elif foreign := [key for key in changes if key not in entry.fields]:
+        raise SettingError(foreign[0], f"does not apply to the {name} model; leave it out")
     return entry.build(image_shape, classes, **changes)
 
 
@@ -91,14 +96,15 @@ def is_ours(model_class: type) -> bool:
 
 
 def nearest_name(model: Any) -> str | None:
-    """The named model of this one's kind, if there is one. Of several, the nearest in size."""
-    kin = [name for name, entry in CATALOGUE.items() if isinstance(model, entry.model_class)]
+    """The named model whose class is nearest to this one's. Of several, the nearest in size."""
+    ours = next(filter(is_ours, type(model).__mro__), None)
+    names = [name for name, entry in CATALOGUE.items() if entry.model_class is ours]
 
     def gap(name: str) -> float:
         named = CATALOGUE[name].build((28, 28, 1), 10)
         return abs(math.log(parameter_count(named) / parameter_count(model)))
 
-    return min(kin, key=gap) if len(kin) > 1 else next(iter(kin), None)
+    return min(names, key=gap) if len(names) > 1 else next(iter(names), None)
 
 
 def entry_for(model: Any) -> Entry:

@@ -6,21 +6,20 @@ from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
-import numpy as np
-
-from capsules_np._arrays import Array
 from capsules_np._errors import SettingError
-from capsules_np.datasets.dataset import Dataset, Split
+from capsules_np.papers.tasks import Classification, Task
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How a model is trained."""
+
     epochs: int = 3
     batch_size: int = 64
     learning_rate: float = 8e-3  # the schedule's peak
     shift: int = 1  # pixels, at most, along each axis
     rotation: float = 0.0  # degrees, at most
-    scale: float = 0.0  # the share, at most, by which an image grows or shrinks
+    scale: float = 0.0  # the largest fraction by which an image grows or shrinks
     seed: int = 0
     limit: int | None = None  # training examples, validation included
     validation: bool = True
@@ -41,48 +40,19 @@ class Settings:
             raise SettingError("learning_rate", f"must be above 0, but is {self.learning_rate}")
 
 
-Targets = Callable[[Array, Array, np.random.Generator], Array]  # from a batch and its labels
-
-
-def accuracy(scores: Array, labels: Array) -> float:
-    return float(np.mean(scores.argmax(axis=1) == labels))
-
-
-def no_targets(x: Array, labels: Array, rng: np.random.Generator) -> Array:
-    return np.empty((len(x), 0), np.float32)
-
-
-@dataclass(frozen=True)
-class Task:
-    """What a model learns from, and how it is scored. The defaults are a classifier's."""
-
-    metric: str = "accuracy"
-    score: Callable[[Array, Array], float] = accuracy  # of the model's predictions and the labels
-    targets: Targets | None = None  # what the model's loss is given, if not the one-hot labels
-    generate: Callable[[], Dataset] | None = None  # for a model that has data of its own
-    baseline: tuple[str, Callable[[Split], float]] | None = None
-    key: str = "accuracy"  # the score's name in JSON
-
-    @property
-    def examples(self) -> str:
-        return "scenes" if self.generate else "images"
-
-    def show(self, score: float) -> str:
-        return f"{score:.2%}" if self.key == "accuracy" else f"{score:.3f}"
-
-
 @dataclass(frozen=True)
 class Entry:
     model_class: type
     recipe: Settings
-    task: Task = field(default_factory=Task)
+    task: Task = field(default_factory=Classification)
     sizes: dict[str, Any] = field(default_factory=dict)  # where they are not the class's defaults
     sizes_for: Callable[[int], dict[str, int]] = lambda side: {}  # images with this shorter side
-    idle: tuple[str, ...] = ()  # settings that `sizes` leave unused: giving one sets those aside
-    own_data_rate: float = 1.0  # the share of the recipe's learning rate that is safe off MNIST
+    own_data_rate: float = 1.0  # off MNIST, the recipe's learning rate is multiplied by this
     scores_are: str = "capsule length"
     bundled: bool = True  # whether its weights ship with the package
-    fixed_shards: bool = False  # for a loss that compares a shard's examples with one another
+    # True if a batch has the same gradient however it is cut into shards. Batch statistics spoil
+    # that, and so do random draws. Only then may the size of a shard follow the machine's cores.
+    any_shard_size: bool = False
 
     @property
     def fields(self) -> set[str]:
@@ -91,6 +61,5 @@ class Entry:
     def build(self, image_shape: tuple[int, ...], classes: int, **changes: Any) -> Any:
         grey = (1,) if len(image_shape) == 2 else ()
         data = {"image_shape": (*image_shape, *grey), "classes": classes}
-        sizes = {} if changes.keys() & self.idle else self.sizes
-        sizes = sizes | self.sizes_for(min(image_shape[:2]))
+        sizes = self.sizes | self.sizes_for(min(image_shape[:2]))
         return self.model_class(**{k: data[k] for k in data.keys() & self.fields} | sizes | changes)

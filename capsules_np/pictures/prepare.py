@@ -1,11 +1,10 @@
-"""Making a user's picture look like the images that a model was trained on."""
+"""Making a user's picture look like one of MNIST's digits."""
 
 import numpy as np
 import scipy
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.images import Picture, conform, resized
-from capsules_np.datasets.scale import Range
+from capsules_np.datasets.images import Picture, resized
 from capsules_np.pictures import BOX, FRAME
 from capsules_np.pictures.digits import main_digit
 from capsules_np.pictures.page import CrowdedError, box_of, ink_on_page
@@ -39,16 +38,6 @@ def framed(ink: Array) -> Array:
     frame = np.zeros((FRAME, FRAME, 1), np.float32)
     frame[top : top + height, left : left + width, 0] = digit
     return frame
-
-
-def like_own_data(picture: Picture, shape: tuple[int, ...], trained_on: Range) -> Array | None:
-    """Only resized, with the data's channels and scale. None if it is all one colour."""
-    x, (low, high) = picture.pixels(), trained_on
-    if (x == x[0, 0]).all():
-        return None
-    if low == 0 and high > 1 and picture.values.max() <= high < picture.white:
-        x = x * (picture.white / high)  # it holds the data's own values: 12 bits in 16, say
-    return conform(x, shape)
 
 
 def _thickened(digit: Array) -> Array:

@@ -11,13 +11,13 @@ from capsules_np._errors import InputError
 from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.capsnet.model import CapsNet
 from capsules_np.datasets.images import Picture
+from capsules_np.inference import is_doubtful
 from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.pictures import FRAME
 from capsules_np.playground import wire
 from capsules_np.playground.ink import PEN, drawn, drawn_like_mnist
 from capsules_np.playground.wire import Json
 from capsules_np.training.checkpoint import Checkpoint
-from capsules_np.training.evaluate import is_doubtful
 
 PAD = 280  # strokes are measured in this many parts of the pad's side
 NUDGE = 0.3  # the most that a dimension is moved

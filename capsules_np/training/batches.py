@@ -7,11 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.augment import random_shift, random_turn
-from capsules_np.datasets.dataset import Split
-from capsules_np.papers.entry import Settings, Targets
+from capsules_np.datasets.augment import random_rotation, random_shift
+from capsules_np.datasets.split import Split
+from capsules_np.papers.entry import Settings
+from capsules_np.papers.tasks import Task
 
-# Each use of chance has a stream of its own, so that none depends on what was drawn before.
+# Each use of random numbers has its own stream, so that none depends on what was drawn before.
 INIT_STREAM, ORDER_STREAM, AUGMENT_STREAM = range(3)
 
 BatchAt = Callable[[int], tuple[Array, Array]]
@@ -22,10 +23,8 @@ def steps_per_epoch(examples: int, batch_size: int) -> int:
     return math.ceil(examples / batch_size)
 
 
-def batches(
-    train: Split, classes: int, settings: Settings, targets: Targets | None = None
-) -> BatchAt:
-    """A function from a step's number to its augmented images and `targets`, by default one-hot."""
+def batches(train: Split, classes: int, settings: Settings, task: Task) -> BatchAt:
+    """A function from a step's number to its augmented images and their targets."""
     size, background = settings.batch_size, train.background()
     augmented = settings.shift or settings.rotation or settings.scale
 
@@ -38,11 +37,11 @@ def batches(
         rows = order(epoch)[batch * size : (batch + 1) * size]
         rng = np.random.default_rng([settings.seed, AUGMENT_STREAM, step])
         x = train.pixels(rows)
-        if augmented:  # what comes into view should be background, and these fill with 0
-            x = random_turn(x - background, rng, degrees=settings.rotation, scale=settings.scale)
+        if augmented:  # these two fill the edges with 0, which should stand for the background
+            x = random_rotation(
+                x - background, rng, degrees=settings.rotation, scale=settings.scale
+            )
             x = random_shift(x, rng, pixels=settings.shift) + background
-        if targets:
-            return x, targets(x, train.labels[rows], rng)
-        return x, (train.labels[rows, None] == np.arange(classes)).astype(np.float32)
+        return x, task.targets(x, train.labels[rows], classes, rng)
 
     return batch_at

@@ -1,42 +1,33 @@
 """Checkpoints: one pickle-free .npz that holds a run. docs/formats.md describes it."""
 
 import json
+import os
+import warnings
+import zipfile
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsules_np._arrays import Array, Params, Shapes
-from capsules_np._errors import InputError, PathError
-from capsules_np._files import atomic_write, read_npz
-from capsules_np.datasets.arrays import images_of, scale_of
+from capsules_np._arrays import Array, Map, Params, Shapes, pieces
+from capsules_np._errors import InputError, PathError, blamed_on
+from capsules_np._files import DATA_PATH, atomic_write, check_replaceable, read_npz
 from capsules_np.datasets.bundled import bundled_folder
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.readers import Source
+from capsules_np.datasets.record import GUESSED_SCALE, DataRecord
+from capsules_np.datasets.shapes import Shape, as_array
+from capsules_np.datasets.split import Split
 from capsules_np.loop import Learner
 from capsules_np.papers.catalogue import CATALOGUE, entry_for, entry_named, is_ours
 from capsules_np.papers.entry import Entry, Settings
-from capsules_np.protocol import Model, parameter_count
+from capsules_np.papers.tasks import GeneratedScenes
+from capsules_np.protocol import Model, parameter_count, piece_size
 from capsules_np.training.config import WrongClassError, restored, stored, with_tuples
-from capsules_np.training.config import config_of as config_of  # a released path
-from capsules_np.training.evaluate import predict_split
+from capsules_np.training.migration import from_format_1
 
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class DataRecord:
-    """What a model was trained on."""
-
-    path: str | None  # None for the bundled MNIST
-    checksum: int
-    classes: tuple[str, ...]
-    pixel_range: tuple[float, float]
-    preparation: str = "resize"  # of a new picture: "mnist" crops and centres it as MNIST was
-    reading: dict[str, Any] = field(default_factory=dict)  # the keywords given to load_dataset
-    from_arrays: bool = False  # it was given to `fit`, and `predict` takes pixels on that scale
-    readers: int = 1  # which read it; the first ones never transposed, resized or unstacked arrays
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -68,32 +59,40 @@ class Checkpoint:
         return CATALOGUE[self.name] if named else entry_for(self.model)
 
     @property
-    def implied_reading(self) -> dict[str, Any]:
-        """The keywords that make today's `load_dataset` read as this model's readers did."""
+    def input_shape(self) -> Shape | None:
+        """The shape of image that the model takes, or None if it takes any."""
         shape = getattr(self.model, "image_shape", None)
-        if self.data.readers > 1 or not (self.data.path and shape):
-            return {}
-        size = {"image_size": shape} if "image_size" in self.data.reading else {}
-        return {"transpose": False, "row_shape": shape} | size
+        return None if shape is None else tuple(shape)
 
-    def predict(self, x: ArrayLike) -> Array:
-        """A classifier's scores (n, classes), for images in the form that `fit` was given.
+    def predict(self, x: ArrayLike, *, transpose: bool | None = None) -> Array:
+        """A classifier's scores (n, classes), for images that are bytes or floats.
 
-        Any other checkpoint takes floats in [0, 1], or whole numbers as its data stored them.
-        docs/library.md says what the models that do not classify take and give.
+        They get the preprocessing that the training images got, and `transpose` overrides that
+        one step. docs/library.md says what the models that do not classify take and give.
         """
-        if self.entry.task.generate:  # scenes, and no pixels
+        if isinstance(self.entry.task, GeneratedScenes):  # which are not images
             return self.model.predict(self.params, self.state, np.asarray(x))
-        images = images_of(x, getattr(self.model, "image_shape", None), [])
-        if self.data.from_arrays or (images.dtype.kind in "iu" and images.max() > 1):
-            split = Split(images, np.zeros(len(images)), scale_of(images, self.data.pixel_range))
-            return predict_split(self.model, self.params, self.state, split)
-        return self.model.predict(self.params, self.state, images)
+        source = Source(as_array(x, self.input_shape), np.empty(0))
+        flags, notes = {} if transpose is None else {"transpose": transpose}, list[str]()
+        with blamed_on("x"):
+            images = self.data.model_input(source, self.input_shape, flags, notes)
+        for note in notes:
+            if note.startswith(GUESSED_SCALE):
+                warnings.warn(note, stacklevel=2)
+        return self.scores(images)
+
+    def scores(self, split: Split, parallel: Map = map) -> Array:
+        """The model's output for images that are preprocessed already."""
+        return predict_split(self.model, self.params, self.state, split, parallel=parallel)
 
     def save(self, path: str | Path) -> None:
-        """Write one .npz, whole or not at all, for `load_checkpoint` to open."""
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        save_checkpoint(path, self)
+        """Write one .npz, whole or not at all. It replaces no file but another checkpoint."""
+        path = Path(path)
+        check_replaceable(path, _is_checkpoint, "a checkpoint")
+        arrays = _arrays_of(self)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            np.savez(file, **arrays)
 
     def __repr__(self) -> str:
         names = ", ".join(self.classes[:10]) + (", ..." if len(self.classes) > 10 else "")
@@ -110,16 +109,35 @@ class Checkpoint:
         return "\n".join(lines)
 
     def without_optimiser(self) -> "Checkpoint":
-        """A third of the size, and good for everything but resuming."""
+        """A checkpoint a third of the size, which serves for everything but resuming."""
         return replace(self, learner=replace(self.learner, m={}, v={}))
 
 
-def save_checkpoint(path: str | Path, checkpoint: Checkpoint) -> None:
-    """Write the file atomically."""
-    learner = checkpoint.learner
+def predict_split(
+    model: Model, params: Params, state: Params, split: Split, *, parallel: Map = map
+) -> Array:
+    """Images become floats a piece at a time, so memory does not grow with their number."""
+
+    def scores(rows: slice) -> Array:
+        return model.predict(params, state, split.pixels(rows))
+
+    size = piece_size(params, split.images.shape[1:])
+    return np.concatenate(list(parallel(scores, pieces(len(split), size))))
+
+
+def _is_checkpoint(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return {"format_version.npy", "meta.npy"} <= set(archive.namelist())
+
+
+def _arrays_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    learner, path = checkpoint.learner, checkpoint.data.path
+    # PureWindowsPath splits at either kind of slash, so any system's path loses its folders.
     meta = stored(checkpoint.name, checkpoint.model) | {
         "settings": asdict(checkpoint.settings),
-        "data": asdict(checkpoint.data),
+        "data": asdict(checkpoint.data) | {"path": path and PureWindowsPath(path).name},
         "step": learner.step,
         "validation_accuracy": checkpoint.validation_accuracy,
     }
@@ -133,8 +151,10 @@ def save_checkpoint(path: str | Path, checkpoint: Checkpoint) -> None:
     arrays: dict[str, Any] = {
         f"{group}/{name}": array for group in groups for name, array in groups[group].items()
     }
-    with atomic_write(Path(path)) as file:
-        np.savez(file, format_version=FORMAT_VERSION, meta=json.dumps(meta), **arrays)
+    return {
+        "format_version": FORMAT_VERSION,
+        "meta": json.dumps(meta, default=np.generic.item),
+    } | arrays
 
 
 def load_checkpoint(path: str | Path, *, model_class: type | None = None) -> Checkpoint:
@@ -150,7 +170,9 @@ def load_checkpoint(path: str | Path, *, model_class: type | None = None) -> Che
             "release reads; upgrade capsules_np",
         )
     try:
-        return _checkpoint(arrays, model_class)
+        meta = json.loads(str(arrays["meta"]))
+        meta = from_format_1(meta, model_class) if version == 1 else meta
+        return _with_data_path(_checkpoint(meta, arrays, model_class), Path(path))
     except WrongClassError as error:
         raise PathError(path, str(error)) from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -171,14 +193,22 @@ def load_bundled(name: str = "small") -> Checkpoint:
 def bundled_path(name: str) -> Path:
     if not entry_named(name).bundled:
         raise InputError(
-            f"the {name} model's weights are too large to bundle; train them with "
+            f"the {name} model comes with no weights; train them with "
             f"`capsules-np train --model {name}`, and pass its model.npz with --checkpoint"
         )
     return bundled_folder() / f"{name}.npz"
 
 
-def _checkpoint(arrays: Params, model_class: type | None) -> Checkpoint:
-    meta = json.loads(str(arrays["meta"]))
+def _with_data_path(checkpoint: Checkpoint, file: Path) -> Checkpoint:
+    """With its data's full path, if the checkpoint is still in its run's folder."""
+    if (beside := file.with_name(DATA_PATH)).is_file():
+        path = os.fsdecode(beside.read_bytes()).rstrip("\r\n")
+        if PureWindowsPath(path).name == checkpoint.data.path:
+            return replace(checkpoint, data=replace(checkpoint.data, path=path))
+    return checkpoint
+
+
+def _checkpoint(meta: dict[str, Any], arrays: Params, model_class: type | None) -> Checkpoint:
     name, model = restored(meta, model_class)
     data = DataRecord(**with_tuples(meta["data"]))
     if len(data.classes) != meta["config"].get("classes", len(data.classes)):

@@ -11,19 +11,24 @@ from capsules_np._errors import InputError
 from capsules_np.papers.catalogue import entry_named, is_ours
 from capsules_np.protocol import Model
 
-OWN = "class "  # stands before the name of a user's class, which no release then takes for ours
+OWN = "class "  # precedes the name of a user's class, so that it is never mistaken for ours
 
 
 class WrongClassError(InputError):
     """The class that was given, or its absence, does not fit the checkpoint."""
 
 
+def argument_names(model_class: type) -> list[str]:
+    parameters = signature(model_class).parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if is_dataclass(model_class) and len(names) < len(parameters):  # **kwargs go on to our class
+        names += [field.name for field in fields(model_class)]
+    return names
+
+
 def config_of(model: Any) -> dict[str, Any]:
     """The arguments that make this model again, read from its attributes of the same names."""
-    parameters = signature(type(model)).parameters.values()
-    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    if is_dataclass(model) and len(names) < len(parameters):  # it passes the rest on to ours
-        names += [field.name for field in fields(model)]
+    names = argument_names(type(model))
     if lost := [name for name in names if not hasattr(model, name)]:
         raise InputError(
             f"{type(model).__name__} does not keep its argument {lost[0]}, so it cannot be saved; "

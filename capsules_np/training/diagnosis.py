@@ -9,11 +9,12 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.papers.em.model import LAST_MARGIN
+from capsules_np.papers.tasks import Classification, GeneratedScenes, Unsupervised
 from capsules_np.training.checkpoint import Checkpoint
 
 FEW_STEPS = 40
-LOPSIDED = 0.7  # the commonest class's share
-Spell = Callable[[str, Any], str]  # a setting and its value, as the user would type them
+IMBALANCED = 0.7  # if one class has more than this fraction of the images
+AsTyped = Callable[[str, Any], str]  # a setting and its value, as the user would type them
 
 
 def at_chance(accuracy: float, labels: Array) -> bool:
@@ -26,7 +27,9 @@ def at_chance(accuracy: float, labels: Array) -> bool:
 def symptom(trained: Checkpoint, scores: Array, labels: Array) -> str | None:
     """What shows that the scores are no use, if anything does."""
     task = trained.entry.task
-    if task.generate or not len(labels):  # generated scenes are scored beside a baseline
+    if isinstance(task, GeneratedScenes) or not len(
+        labels
+    ):  # generated scenes are scored beside a baseline
         return None
     score = task.score(scores, labels)
     if task.key != "accuracy":
@@ -38,7 +41,7 @@ def symptom(trained: Checkpoint, scores: Array, labels: Array) -> str | None:
         f"the commonest class, {trained.classes[counts.argmax()]}, "
         f"is {counts.max() / len(labels):.1%} of them"
     )
-    if len(answers) == 1 < len(labels) and not task.targets:
+    if len(answers) == 1 < len(labels) and isinstance(task, Classification):
         return (
             f"it gives one answer, {trained.classes[answers[0]]}, for all {len(labels):,} images "
             f"that were scored, and {commonest}"
@@ -62,26 +65,26 @@ def stuck_losses(p: Array) -> dict[str, dict[str, float]]:
 
 
 def diagnosis(
-    trained: Checkpoint, scores: Array, labels: Array, train_labels: Array, spell: Spell
+    trained: Checkpoint, scores: Array, labels: Array, train_labels: Array, as_typed: AsTyped
 ) -> list[str]:
     """Nothing if the run learned. Else the symptom, then the likely cause and what to try."""
-    if trained.entry.task.generate:
+    if isinstance(trained.entry.task, GeneratedScenes):
         return []
     p = np.bincount(train_labels, minlength=len(trained.classes)) / len(train_labels)
     seen, stuck = symptom(trained, scores, labels), _stuck(trained, p, scores)
-    # A loss may pass through a signature on its way down, so alone it counts only if answers fail.
+    # A healthy loss may pass through one of those values, so the score must be poor as well.
     if not seen and not (stuck and trained.entry.task.score(scores, labels) < (1 + p.max()) / 2):
         return []
     lines = [f"This run did not learn: {seen or stuck}."]
     if seen and stuck:
         lines.append(f"Also, {stuck}.")
-    return [*lines, _cause(trained, p, bool(stuck), spell)]
+    return [*lines, _cause(trained, p, bool(stuck), as_typed)]
 
 
 def _stuck(trained: Checkpoint, p: Array, scores: Array) -> str | None:
     signatures = stuck_losses(p)
     name = next((name for name in signatures if name in trained.curves), None)
-    if name is None or trained.entry.task.targets:
+    if name is None or not isinstance(trained.entry.task, Classification):
         return None
     curve = trained.curves[name]
     quarter = max(1, len(curve) // 4)
@@ -94,32 +97,32 @@ def _stuck(trained: Checkpoint, p: Array, scores: Array) -> str | None:
     return f"the {name.replace('_', ' ')} is stuck at {loss:.3f}, as it is when {what}"
 
 
-def _cause(trained: Checkpoint, p: Array, stuck: bool, spell: Spell) -> str:
+def _cause(trained: Checkpoint, p: Array, stuck: bool, as_typed: AsTyped) -> str:
     entry, settings, steps = trained.entry, trained.settings, trained.learner.step
     rate, usual = settings.learning_rate, entry.recipe.learning_rate
     safe = usual * (entry.own_data_rate if trained.data.preparation != "mnist" else 1)
     fitted = trained.curves.get("accuracy", [0.0])
     check = "check that the labels belong to the images"
     if not safe / 10 <= rate <= 2 * safe:
-        fault, better = "high" if rate > safe else "low", spell("learning_rate", f"{safe:g}")
+        fault, better = "high" if rate > safe else "low", as_typed("learning_rate", f"{safe:g}")
         return f"The learning rate is likely too {fault}: try {better}."
     if p.max() == 1:
         return "All of its training images are of one class: give it more of them."
-    if p.max() > LOPSIDED:
+    if p.max() > IMBALANCED:
         return (
             f"One class is {p.max():.0%} of the training images, so always giving it pays: add "
             f"images of the others or leave out some of it, and {check}."
         )
     if steps < FEW_STEPS:
         epochs = math.ceil(settings.epochs * 5 * FEW_STEPS / max(1, steps))
-        return f"It took only {steps} step(s): try {spell('epochs', epochs)}."
+        return f"It took only {steps} step(s): try {as_typed('epochs', epochs)}."
     if not stuck and fmean(fitted[-max(1, steps // 10) :]) > (1 + p.max()) / 2:
         return (
             "It fits the training images, and no others. They may be too few, or unlike the ones "
             f"that were scored: add more, and {check}."
         )
-    lower = spell("learning_rate", f"{rate / 4:g}")
-    if entry.task.targets:  # it reads no labels
-        longer = spell("epochs", 5 * settings.epochs)
+    lower = as_typed("learning_rate", f"{rate / 4:g}")
+    if isinstance(entry.task, Unsupervised):
+        longer = as_typed("epochs", 5 * settings.epochs)
         return f"It may need more images, or more steps: try {longer}, and {lower}."
     return f"The learning rate may be too high for this data: try {lower}, and {check}."

@@ -1,22 +1,21 @@
 """`fit`: from arrays to a trained model, in one call."""
 
-from dataclasses import fields, replace
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from capsules_np._errors import InputError, SettingError
-from capsules_np.datasets.arrays import dataset_of_arrays
-from capsules_np.papers.catalogue import entry_for, entry_named, is_ours, nearest_name
-from capsules_np.papers.entry import Settings
+from capsules_np.datasets.load import dataset_of_arrays
+from capsules_np.papers.catalogue import entry_for, entry_named
+from capsules_np.papers.tasks import GeneratedScenes
 from capsules_np.protocol import Model, check_methods
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.diagnosis import diagnosis
-from capsules_np.training.memory import check_memory
 from capsules_np.training.progress import note, train_with_progress
-from capsules_np.training.run import DivergedError, Run
-from capsules_np.training.start import first_checkpoint, model_for, settings_for
+from capsules_np.training.run import DivergedError
+from capsules_np.training.start import SETTINGS, start_run
 from capsules_np.training.threads import workers
 
 
@@ -38,41 +37,15 @@ def fit(
     Pixels may be bytes or floats, with or without a channel axis, and labels numbers or words.
     A twelfth is held out for validation. `more` takes the other settings (`validation`, `shift`,
     `rotation`, `scale`, `limit`, `shard_size`) and, with a name, the model's own fields, such as
-    `iterations`.
+    `iterations`. If it is interrupted, it warns, and returns what it has learned so far.
     """
-    if not isinstance(model, str):
-        check_methods(model, "shapes", "init", "loss_forward", "loss_backward", "predict")
-    entry = entry_named(model) if isinstance(model, str) else entry_for(model)
-    if entry.task.generate:
-        raise InputError("this model generates its own scenes; train it with `capsules-np train`")
-    data = dataset_of_arrays(x, y, getattr(model, "image_shape", None))
-
     more |= dict(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
-    changes = {
+    given = {
         k: a.item() if isinstance(a, np.generic) else a for k, a in more.items() if a is not None
     }
-    given = {f.name: changes.pop(f.name) for f in fields(Settings) if f.name in changes}
-    if not isinstance(given.get("validation", True), bool):
-        raise SettingError("validation", "is True or False; score data of your own with predict")
-    if unknown := [key for key in changes if key not in entry.fields]:
-        known = [f.name for f in fields(Settings)] + sorted(entry.fields)
-        raise SettingError(unknown[0], f"is no setting of fit; it takes {', '.join(known)}")
-    settings = settings_for(entry, data, given)
-    if isinstance(model, str):
-        name, model = model, model_for(model, data, changes)
-    elif changes:
-        raise SettingError(next(iter(changes)), "is no setting of fit; give it to the model itself")
-    else:
-        name = (is_ours(type(model)) and nearest_name(model)) or type(model).__name__
-    if (classes := getattr(model, "classes", len(data.classes))) != len(data.classes):
-        raise InputError(
-            f"the model has {classes} classes, but y has {len(data.classes)}; build it with "
-            f"classes={len(data.classes)}"
-        )
-    check_memory(model, settings, data, threads)
-
-    start = first_checkpoint(name, model, settings, data)
-    run = Run(replace(start, data=replace(start.data, from_arrays=True)), data)
+    _check_call(model, given)
+    data = dataset_of_arrays(x, y, getattr(model, "image_shape", None))
+    run = start_run(model, data, given, threads=threads)
     if progress:
         note(*data.notes)
     try:
@@ -83,6 +56,25 @@ def fit(
             held = run.validation if len(run.validation) else run.train.take(slice(500))
             scores = run.scores(held, map)
             note(*diagnosis(run.latest, scores, held.labels, run.train.labels, "{}={}".format))
+    except KeyboardInterrupt:
+        warnings.warn(
+            f"fit was interrupted after step {run.latest.learner.step} of {run.total_steps}, "
+            "and returns the model as it was then",
+            stacklevel=2,
+        )
     except DivergedError as error:
         raise DivergedError(f"{error}; try a lower learning_rate") from None
     return run.latest
+
+
+def _check_call(model: str | Model, given: dict[str, Any]) -> None:
+    if not isinstance(model, str):
+        check_methods(model, "shapes", "init", "loss_forward", "loss_backward", "predict")
+    entry = entry_named(model) if isinstance(model, str) else entry_for(model)
+    if isinstance(entry.task, GeneratedScenes):
+        raise InputError("this model generates its own scenes; train it with `capsules-np train`")
+    if not isinstance(given.get("validation", True), bool):
+        raise SettingError("validation", "is True or False; score data of your own with predict")
+    known = SETTINGS + sorted(entry.fields)
+    if unknown := [key for key in given if key not in known]:
+        raise SettingError(unknown[0], f"is no setting of fit; it takes {', '.join(known)}")

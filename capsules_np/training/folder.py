@@ -1,16 +1,20 @@
 """The folder that a run writes to, and the lock that keeps a second run out of it."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from capsules_np._errors import InputError
-from capsules_np.datasets.readers.tree import RUN_FILES
+from capsules_np._files import CHECKPOINT, LOCK, METRICS, REPORT, atomic_write
+from capsules_np.protocol import parameter_count
+from capsules_np.training.config import config_of
+from capsules_np.training.run import Run
 
 RUNS = Path("runs")
-CHECKPOINT, METRICS, REPORT, LOCK = RUN_FILES
 
 
 @contextmanager
@@ -47,6 +51,27 @@ def claimed(out: Path | None, name: str | None, *, resume: bool) -> Iterator[Pat
         with suppress(OSError):  # a run that was refused leaves no empty folder behind
             for path in made if out else [folder, *made]:
                 path.rmdir()
+
+
+def write_metrics(folder: Path, run: Run, score: float, baseline: tuple[str, float] | None) -> None:
+    """The record of a finished run, with its `score` on the test split."""
+    latest = run.latest
+    metrics = {
+        "model": latest.name,
+        "parameters": parameter_count(latest.model),
+        f"test_{run.task.key}": score,
+        f"validation_{run.task.key}": latest.validation_accuracy,
+        "train_size": len(run.train),
+        "validation_size": len(run.validation),
+        "test_size": len(run.test),
+        "steps": latest.learner.step,
+        "settings": asdict(latest.settings),
+        "config": config_of(latest.model),
+    }
+    if baseline:
+        metrics["baseline_accuracy"] = baseline[1]
+    with atomic_write(folder / METRICS) as file:
+        file.write(json.dumps(metrics, indent=2).encode() + b"\n")
 
 
 def _check_contents(folder: Path, resume: bool) -> None:

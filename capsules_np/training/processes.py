@@ -21,49 +21,56 @@ from capsules_np.protocol import Differentiable, Outcome
 from capsules_np.training.threads import keep_freed_memory
 
 LONG_RUN = 10_000  # examples: a shorter run would not repay the processes' start
+PARAMS = 0  # the shared copy that holds the weights; copy k holds child k's gradient
 _SPAWN = multiprocessing.get_context("spawn")  # forking is unsafe once there are threads
 
 
 def worth_starting(settings: Settings, examples: int, threads: int) -> bool:
-    """Two threads seldom queue, so processes would only cost them memory."""
+    """Two threads seldom wait for each other, so processes would only cost them memory."""
     many = threads > 2 and settings.batch_size > 2 * settings.shard_size
     return many and settings.epochs * examples >= LONG_RUN
 
 
 class _Shared:
-    """Arrays like the given ones, in memory that a child process can read and write."""
+    """Several copies of the arrays, in memory that child processes can read and write.
 
-    def __init__(self, like: Params) -> None:
-        self.parts = {
-            k: (a.shape, a.dtype, _SPAWN.RawArray("b", a.nbytes)) for k, a in like.items()
-        }
+    They are one allocation. Python then sees whether all of it fits in /dev/shm, which has only
+    64 MB in Docker, and otherwise uses a temporary file. Several allocations can each pass that
+    check, and together overflow, which kills the process.
+    """
 
-    def arrays(self) -> Params:
-        return {name: np.ndarray(*part) for name, part in self.parts.items()}
+    def __init__(self, like: Params, copies: int) -> None:
+        self.layout = np.dtype([(name, a.dtype, a.shape) for name, a in like.items()], align=True)
+        self.memory = _SPAWN.RawArray("b", copies * self.layout.itemsize)
 
-    def write(self, arrays: Params) -> None:
-        for name, array in self.arrays().items():
+    def arrays(self, copy: int) -> Params:
+        record = np.frombuffer(self.memory, self.layout)[copy : copy + 1]
+        return {name: record[name][0, ...] for name in self.layout.names or ()}
+
+    def write(self, copy: int, arrays: Params) -> None:
+        for name, array in self.arrays(copy).items():
             array[...] = arrays[name]
 
 
-def _serve(pipe: Any, model: Differentiable, params: _Shared, grads: _Shared) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which saves the run
+def _serve(pipe: Any, model: Differentiable, shared: _Shared, number: int) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # these are for the parent, which saves the run
+        signal.signal(stop, signal.SIG_IGN)
     keep_freed_memory()
     with threadpool_limits(1), np.errstate(all="ignore"), suppress(EOFError, ConnectionError):
         while True:  # until the parent ends, however it does
             *inputs, progress = pipe.recv()
-            outcome, cache = model.loss_forward(params.arrays(), *inputs, progress=progress)
+            outcome, cache = model.loss_forward(shared.arrays(PARAMS), *inputs, progress=progress)
             pipe.send(outcome)
-            grads.write(model.loss_backward(pipe.recv(), cache))
+            shared.write(number, model.loss_backward(pipe.recv(), cache))
             del cache
             pipe.send(None)
 
 
 class _Child:
-    def __init__(self, model: Differentiable, params: _Shared) -> None:
-        self.grads = _Shared(params.arrays())
+    def __init__(self, model: Differentiable, shared: _Shared, number: int) -> None:
+        self.number = number
         self.pipe, theirs = _SPAWN.Pipe()
-        arguments = theirs, model, params, self.grads
+        arguments = theirs, model, shared, number
         self.process = _SPAWN.Process(target=_serve, args=arguments, daemon=True)
         # A child would otherwise run the user's script again, from the top.
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
@@ -82,10 +89,13 @@ class _Child:
 
 
 class InProcesses:
-    """To `Sharded`, this is the model. Its cache is the child that holds the real one."""
+    """A model whose two passes run in one of `count` child processes.
 
-    def __init__(self, model: Differentiable, params: Params) -> None:
-        self.model, self.shared, self.written = model, _Shared(params), Params()
+    The cache that it returns is the child, which holds the real cache until the backward pass.
+    """
+
+    def __init__(self, model: Differentiable, params: Params, count: int) -> None:
+        self.model, self.shared, self.written = model, _Shared(params, 1 + count), Params()
         self.lock = threading.Lock()
         self.children: list[_Child] = []
         self.idle: list[_Child] = []
@@ -95,17 +105,17 @@ class InProcesses:
     ) -> tuple[Outcome, _Child]:
         with self.lock:
             if params is not self.written:  # the first shard of a new step
-                self.shared.write(params)
+                self.shared.write(PARAMS, params)
                 self.written = params
             if not self.idle:
-                self.children.append(_Child(self.model, self.shared))
+                self.children.append(_Child(self.model, self.shared, 1 + len(self.children)))
                 self.idle.append(self.children[-1])
             child = self.idle.pop()
         return child.ask((state, x, targets, progress)), child
 
     def loss_backward(self, dloss: float, cache: _Child) -> Params:
         cache.ask(dloss)
-        grads = {name: g.copy() for name, g in cache.grads.arrays().items()}
+        grads = {name: g.copy() for name, g in self.shared.arrays(cache.number).items()}
         self.idle.append(cache)
         return grads
 

@@ -5,8 +5,8 @@ from statistics import fmean
 
 from tqdm import tqdm
 
+from capsules_np._arrays import Map
 from capsules_np.training.run import Run
-from capsules_np.training.threads import Map
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
 

@@ -1,23 +1,26 @@
-"""A whole run: the loop, with validation, learning curves and checkpoints wrapped round it."""
+"""A whole run: the loop, with validation, learning curves and checkpoints wrapped around it."""
 
 import math
+import os
 import time
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Dataset, Split, split_validation
+from capsules_np._arrays import Array, Map
+from capsules_np._files import DATA_PATH, atomic_write
+from capsules_np.datasets.dataset import Dataset
+from capsules_np.datasets.split import Split, split_validation
 from capsules_np.loop import train_steps
 from capsules_np.protocol import Differentiable
-from capsules_np.training.batches import BatchAt, batches, steps_per_epoch
+from capsules_np.training.batches import batches, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint
-from capsules_np.training.evaluate import predict_split
-from capsules_np.training.shards import Sharded, adam_in_blocks
-from capsules_np.training.threads import Map
+from capsules_np.training.processes import InProcesses, worth_starting
+from capsules_np.training.shards import Sharded
+from capsules_np.training.threads import default_threads
 
 SAVE_EVERY = 120  # seconds
 
@@ -30,41 +33,52 @@ class Run:
     """Carries a checkpoint to the end of its training. `latest` can be saved at any moment."""
 
     def __init__(
-        self,
-        start: Checkpoint,
-        data: Dataset,
-        path: Path | None = None,
-        *,
-        steps: int | None = None,
-        batch_at: BatchAt | None = None,
+        self, start: Checkpoint, data: Dataset, path: Path | None = None, threads: int | None = None
     ) -> None:
-        """It saves to `path`, if given. An experiment may set its own length and batches."""
+        """`start_run` makes one. It saves itself to `path`, if that is given."""
         settings = start.settings
-        self.stand_in: Differentiable | None = None  # works out shards in the model's place
         self.latest, self.path, self.task = start, path, start.entry.task
+        self.threads = threads or default_threads()
+        train, self.test = (
+            replace(split, plain_background=start.data.background)
+            for split in (data.train, data.test)
+        )
         self.train, self.validation = split_validation(
-            data.train, limit=settings.limit, hold_out=settings.validation
+            train, limit=settings.limit, hold_out=settings.validation
         )
         self.epoch_steps = steps_per_epoch(len(self.train), settings.batch_size)
-        self.total_steps = steps or settings.epochs * self.epoch_steps
-        self.batch_at = batch_at or batches(
-            self.train, len(data.classes), settings, self.task.targets
-        )
+
+        # An experiment may replace these three before the first step.
+        self.total_steps = settings.epochs * self.epoch_steps
+        self.batch_at = batches(self.train, len(data.classes), settings, self.task)
+        self.objective: Differentiable = start.model  # what gives the loss and its gradient
+
+    @contextmanager
+    def in_processes(self) -> Iterator[None]:
+        """Within this, a long run on many threads has a process work out each shard."""
+        settings, before = self.latest.settings, self.objective
+        if not worth_starting(settings, len(self.train), self.threads):
+            yield
+            return
+        count = min(self.threads, math.ceil(settings.batch_size / settings.shard_size))
+        with closing(InProcesses(before, self.latest.params, count)) as self.objective:
+            yield
+        self.objective = before
 
     def steps(self, parallel: Map) -> Iterator[None]:
         """Train, and yield after each step."""
-        model, settings = self.latest.model, self.latest.settings
+        settings = self.latest.settings
         self._validate(parallel)  # the run may have been stopped during a validation
         curves = {name: list(values) for name, values in self.latest.curves.items()}
         saved_at = time.monotonic()
         for learner, outcome in train_steps(
-            Sharded(self.stand_in or model, settings.shard_size, parallel),
+            Sharded(self.objective, settings.shard_size, parallel),
             self.latest.learner,
             self.batch_at,
             steps=self.total_steps,
             learning_rate=settings.learning_rate,
             warm_up=settings.warm_up,
-            update=partial(adam_in_blocks, parallel=parallel),
+            parallel=parallel,
         ):
             if not math.isfinite(outcome.loss):
                 raise DivergedError(
@@ -87,7 +101,7 @@ class Run:
 
     def scores(self, split: Split, parallel: Map) -> Array:
         latest = self.latest
-        scores = predict_split(latest.model, latest.params, latest.state, split, parallel=parallel)
+        scores = latest.scores(split, parallel)
         if not np.isfinite(scores).all():
             raise DivergedError(f"the outputs are not finite after step {latest.learner.step}")
         return scores
@@ -97,6 +111,9 @@ class Run:
         if self.path:
             self.check_finite()
             self.latest.save(self.path)
+            if data_path := self.latest.data.path:
+                with atomic_write(self.path.with_name(DATA_PATH)) as file:
+                    file.write(os.fsencode(data_path) + b"\n")
 
     def check_finite(self) -> None:
         latest = self.latest

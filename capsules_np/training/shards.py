@@ -1,4 +1,4 @@
-"""The loop's two halves, spread over threads: the gradient, and the update.
+"""A batch's gradient, spread over threads.
 
 A shard is the few examples of a batch that one thread takes at a time. A run keeps their size, and
 adds them in a fixed order, so the number of threads never changes a bit of the result.
@@ -7,15 +7,10 @@ adds them in a fixed order, so the number of threads never changes a bit of the 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from capsules_np._arrays import Array, Params, pieces
-from capsules_np.loop import Learner, adam_update
+from capsules_np._arrays import Array, Map, Params, pieces
 from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Differentiable, Outcome, check_every_gradient
-from capsules_np.training.threads import Map
 
-BLOCK = 1 << 18  # parameters updated at a time: with fewer, the threads queue for the interpreter
 SMALLEST_SHARD = 4  # every shard reads all the weights, and makes the same calls to NumPy
 
 
@@ -27,7 +22,10 @@ def shard_size_for(settings: Settings, cores: int) -> int:
 
 @dataclass(frozen=True)
 class Sharded:
-    """To the loop, this is the model. Its cache is the gradient itself, so no shard's is kept."""
+    """A model that runs both passes on each shard, and adds up the shards' gradients.
+
+    The sum serves as the cache, so each shard's own cache is freed as soon as it is done.
+    """
 
     model: Differentiable
     shard_size: int
@@ -55,36 +53,8 @@ class Sharded:
                     grads[name] += g
             else:
                 grads = shard_grads
+        check_every_gradient(params, grads)
         return Outcome(loss, metrics, updated), grads
 
     def loss_backward(self, dloss: float, cache: Params) -> Params:
         return cache if dloss == 1 else {name: dloss * g for name, g in cache.items()}
-
-
-def adam_in_blocks(
-    learner: Learner, grads: Params, state: Params, rate: float, *, parallel: Map
-) -> Learner:
-    """`adam_step`, a block of parameters at a time."""
-    check_every_gradient(learner.params, grads)
-    t = learner.step + 1
-    old = {
-        name: [arrays[name].ravel() for arrays in (learner.params, grads, learner.m, learner.v)]
-        for name in learner.params
-    }
-    params, m, v = (
-        {name: np.empty(p.shape, p.dtype) for name, p in learner.params.items()} for _ in range(3)
-    )
-
-    def update(block: tuple[str, slice]) -> None:
-        name, part = block
-        results = adam_update(*(array[part] for array in old[name]), t=t, rate=rate)
-        for new, result in zip((params, m, v), results, strict=True):
-            if result.size == new[name].size:  # one block, so there is nothing to join
-                new[name] = result.reshape(new[name].shape).astype(new[name].dtype, copy=False)
-            else:
-                new[name].ravel()[part] = result
-
-    blocks = [(name, part) for name, p in params.items() for part in pieces(p.size, BLOCK)]
-    blocks.sort(key=lambda block: -params[block[0]].size)  # so that the threads finish together
-    list(parallel(update, blocks))
-    return Learner(params, state, m, v, t)

@@ -7,15 +7,15 @@ program takes a core, and may add in another order on another number of cores.
 import ctypes
 import os
 import platform
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+from capsules_np._arrays import Map
+
 MAX_THREADS = 8  # by default: a default batch has little work for more
 
 

@@ -28,7 +28,7 @@ from capsules_np.course.figures.network_diagrams import constellation_network
 from capsules_np.course.source import show_source
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.papers.clustering import k_means_on_scenes, matched_accuracy
-from capsules_np.papers.scae.constellation import described
+from capsules_np.papers.scae.constellation import point_features
 from capsules_np.papers.scae.scenes import constellation_scenes
 from capsules_np.papers.scae.set_transformer import attention_block_forward, set_transformer_forward
 from capsules_np.plots.reports.autoencoders import draw_explained, draw_scene, draw_shapes
@@ -122,7 +122,7 @@ def encode(parts):
     return mlp("head", block("pool", params["queries"], X))
 
 
-padded, present = described(crowded.images[:1].astype(float)), crowded.images[:1, :, 2]
+padded, present = point_features(crowded.images[:1].astype(float)), crowded.images[:1, :, 2]
 parts = padded[present > 0]
 capsules = encode(parts)
 print(len(parts), "points ->", capsules.shape)

@@ -28,7 +28,7 @@ from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.papers.clustering import named_clusters
 from capsules_np.papers.scae import RESTARTS
 from capsules_np.papers.scae.object_losses import object_mixture_forward, prior_loss_forward
-from capsules_np.papers.scae.objects import IndependentObjects
+from capsules_np.papers.scae.objects import ObjectAutoencoder
 from capsules_np.papers.scae.parts import part_encoder_forward
 from capsules_np.plots.reports.autoencoders import each_tinted, tinted
 from capsules_np.training import load_bundled
@@ -341,11 +341,11 @@ assert same(do, numerical_gradient(lambda o: sum(priors(o, 0.2)), o))
 r"""
 The priors like the last two cases equally. They only ration presence, and the part loss decides where it is spent: on the images whose parts an object can explain.
 
-Here is the library's upper half. It follows the paper in calling the parts' presences `d`, and the objects' `a`. `MATTERS` scales each pose's matrix $A$ by 0.4, so that its move $t$ counts for more, and no spread may fall below `LEAST_SIGMA`, 0.05.
+Here is the library's upper half. It follows the paper in calling the parts' presences `d`, and the objects' `a`. `POSE_WEIGHTS` scales each pose's matrix $A$ by 0.4, so that its move $t$ counts for more, and no spread may fall below `MIN_SIGMA`, 0.05.
 """
 
 # %%
-show_source(IndependentObjects.loss_forward)
+show_source(ObjectAutoencoder.loss_forward)
 
 # %% [markdown]
 r"""

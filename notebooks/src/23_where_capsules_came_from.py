@@ -298,14 +298,12 @@ $$
 Each network has one hidden layer of sigmoids, and $p_i$ is a sigmoid too. The loss $L$ is the squared error from the shifted image. The generator cannot tell whether its input came
 from the image or from $\Delta$. So to get the picture right, the recogniser has to measure position in $\Delta$'s own units.
 
-We write it out for a tiny one, with three capsules and random weights. The library keeps all the capsules' weights side by side, so first we deal them out. It counts
-positions in units of three pixels, `UNIT`. The bundled model also has two dense layers of ReLUs below the recognisers, which all its capsules share. The tiny one leaves them out. `free_presence` lets $p$ depend on the image from the start.
+We write it out for a tiny one, with three capsules and random weights. The library keeps all the capsules' weights side by side, so first we separate them. It counts
+positions in units of three pixels, `UNIT`. The bundled model also has two dense layers of ReLUs below the recognisers, which all its capsules share. The tiny one leaves them out.
 """
 
 # %%
-toy = TransformingAutoencoder(
-    (7, 8, 1), capsules=3, recognition=2, generation=4, free_presence=True
-)
+toy = TransformingAutoencoder((7, 8, 1), capsules=3, recognition=2, generation=4, shared=())
 params, _, images, _ = tiny_problem(toy, rng)
 image = images[:1]
 

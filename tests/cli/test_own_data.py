@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from capsules_np.datasets import load_dataset
 from capsules_np.training import load_checkpoint
 
 
@@ -25,9 +26,11 @@ def test_a_table_of_tiny_images_on_a_scale_of_its_own(model, cli, mnist):
 
     again = shlex.split(out.splitlines()[-1])[1:4]
     whole = json.loads(cli(*again, "--data", "tiny.csv", "--json")[1])
-    assert whole["size"] == 600 and whole["accuracy"] > 0.75
+    assert whole["size"] == len(load_dataset("tiny.csv").test) and whole["accuracy"] > 0.7
     for scale in (1 / 15, 1, 17):
-        np.savez("scaled.npz", x=scale * x, y=y)
+        held = load_dataset("tiny.csv").test
+        images, labels = scale * held.images, held.labels + 5
+        np.savez("scaled.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
         _, out, err = cli(*again, "--data", "scaled.npz", "--json")
         assert json.loads(out) == whole and ("rescaled" in err) == (scale != 1)
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from capsules_np.cli import predict
-from capsules_np.inference.classify import read_with
+from capsules_np.inference.classify import classify_file
 from capsules_np.plots.predictions import predictions_figure
 from capsules_np.training import load_bundled
 
@@ -100,7 +100,7 @@ def test_all_ten_are_read(kind, cli):
 def test_every_piece_of_a_broken_digit_is_kept(tmp_path):
     page = drawn(Image.new("L", (280, 280), "white"), TWO_IN_PIECES, 80, 40, 200, 12, "black")
     page.save(tmp_path / "2.png")
-    reading = read_with(load_bundled(), str(tmp_path / "2.png"))
+    reading = classify_file(load_bundled(), str(tmp_path / "2.png"), {}, [])[0]
     assert ndimage.label(reading.seen[:, :, 0] > 0.5)[1] == 3
     assert (reading.label, reading.note) == ("2", None)
 
@@ -144,10 +144,10 @@ def test_thumbnails_are_kept_only_for_a_plot(cli, monkeypatch):
     kept = []
 
     def spy(*args, **keywords):
-        kept.append(read_with(*args, **keywords))
+        kept.append(classify_file(*args, **keywords))
         return kept[-1]
 
-    monkeypatch.setattr(predict, "read_with", spy)
+    monkeypatch.setattr(predict, "classify_file", spy)
     shaded(SHAPES[3]).save("3.png")
     assert cli("predict", "3.png")[0] == cli("predict", "3.png", "--plot", "seen.png")[0] == 0
     assert kept[0].original is None and kept[1].original.shape == (200, 150, 3)
@@ -162,7 +162,9 @@ def test_the_figure_tells_classes_apart(classes, tmp_path):
     shaded(SHAPES[3]).save(tmp_path / "三.png")
     trained = load_bundled()
     trained = replace(trained, data=replace(trained.data, classes=tuple(classes)))
-    figure = predictions_figure(trained, [read_with(trained, str(tmp_path / "三.png"))])
+    figure = predictions_figure(
+        trained, [classify_file(trained, str(tmp_path / "三.png"), {}, [])[0]]
+    )
     figure.savefig(tmp_path / "figure.png")
     bars = figure.axes[2]
     ticks = max(bars.get_xticklabels(), bars.get_yticklabels(), key=len)
@@ -178,7 +180,7 @@ def test_a_model_of_any_size_is_given_mnists(tmp_path):
     shaded(SHAPES[3]).save(tmp_path / "3.png")
     trained = load_bundled()
     trained = replace(trained, model=AnySize(), data=replace(trained.data, preparation="resize"))
-    reading = read_with(trained, str(tmp_path / "3.png"))
+    reading = classify_file(trained, str(tmp_path / "3.png"), {}, [])[0]
     assert reading.seen.shape == (28, 28, 1) and reading.label == "1"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from capsules_np.inference.classify import read_with
+from capsules_np.inference.classify import classify_file
 from capsules_np.plots.predictions import predictions_figure
 from capsules_np.training import load_bundled, load_checkpoint
 
@@ -152,7 +152,7 @@ def test_own_data_is_only_resized_and_names_stay_plain(cli, toy_arrays):
 
     Image.fromarray(x[0]).resize((80, 72)).convert("RGB").save("$\\y$.png")
     Image.fromarray(x[1] // 16).save("raw.png")
-    readings = [read_with(trained, file) for file in ("$\\y$.png", "raw.png")]
+    readings = [classify_file(trained, file, {}, [])[0] for file in ("$\\y$.png", "raw.png")]
     assert [reading.label for reading in readings] == list(names[:2])
     assert np.allclose(readings[1].seen[:, :, 0], x[1] // 16 / 15)
     predictions_figure(trained, readings).savefig("figure.png")

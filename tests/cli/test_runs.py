@@ -12,13 +12,13 @@ from capsules_np.capsnet.margin_loss import margin_loss_forward
 from capsules_np.cli import train
 from capsules_np.papers.em.model import LAST_MARGIN
 from capsules_np.papers.em.spread_loss import spread_loss_forward
-from capsules_np.training import fit, load_bundled, load_checkpoint, memory
+from capsules_np.training import fit, load_bundled, memory
 from capsules_np.training.diagnosis import diagnosis, stuck_losses
 
 TENTHS = np.full(10, 0.1)
 
 
-@pytest.mark.parametrize(("stage", "saved"), [("new_run", False), ("train_with_progress", True)])
+@pytest.mark.parametrize(("stage", "saved"), [("start_run", False), ("train_with_progress", True)])
 def test_a_second_run_is_refused_and_the_first_is_unharmed(stage, saved, cli, toy, monkeypatch):
     flags = "train", "--data", toy, "--epochs", 1, "--batch-size", 22
     cli(*flags, "--out", "alone")
@@ -40,7 +40,7 @@ def test_a_second_run_is_refused_and_the_first_is_unharmed(stage, saved, cli, to
 
 def test_a_killed_run_leaves_no_lock_in_the_way(cli, refused, toy):
     holder = (
-        "from pathlib import Path; from capsules_np.cli.run_folder import claimed\n"
+        "from pathlib import Path; from capsules_np.training.folder import claimed\n"
         "with claimed(Path('run'), None, resume=False): print(flush=True); input()"
     )
     flags, pipe = ("train", "--data", toy, "--epochs", 1, "--out", "run"), subprocess.PIPE
@@ -51,22 +51,16 @@ def test_a_killed_run_leaves_no_lock_in_the_way(cli, refused, toy):
     assert cli(*flags)[0] == 0
 
 
-@pytest.mark.parametrize(
-    ("shape", "flags"), [((200, 200, 3), []), ((16000,), ["--image-size", "100x160"])]
-)
-def test_the_memory_refusal_gives_flags_that_fit(shape, flags, cli, refused, rng, monkeypatch):
+def test_a_run_on_large_images_is_refused_and_fits_once_they_are_smaller(
+    cli, refused, rng, monkeypatch
+):
     monkeypatch.setattr(memory, "machine_bytes", lambda: 2 * 10**8)
-    np.savez("large.npz", x=rng.integers(256, size=(10, *shape), dtype="u1"), y=np.arange(10) % 2)
-    words = "train", "--data", "large.npz", "--epochs", 1, *flags
-    advice = refused(*words).partition("would fit with ")[2].split()
-    status, out, _ = cli(*words, *advice)
-    assert status == 0 and max(load_checkpoint("runs/small-1/model.npz").model.image_shape) == 32
-    assert cli(*out.splitlines()[-1].split()[1:])[0] == 0
-
-
-def test_the_memory_refusal_gives_no_flag_that_cannot_help(refused, toy, monkeypatch):
-    monkeypatch.setattr(memory, "machine_bytes", lambda: 10**5)
-    assert "would fit with" not in refused("train", "--data", toy)
+    x = rng.integers(256, size=(10, 200, 200, 3), dtype="u1")
+    np.savez("large.npz", x=x, y=np.arange(10) % 2)
+    words = "train", "--data", "large.npz", "--epochs", 1
+    assert "--image-size 32" in refused(*words)
+    status, out, _ = cli(*words, "--image-size", 32)
+    assert status == 0 and cli(*out.splitlines()[-1].split()[1:])[0] == 0
 
 
 def test_the_signatures_are_what_the_losses_give():

@@ -2,21 +2,21 @@ import json
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
-from capsules_np.cli import train
+from capsules_np import loop
 from capsules_np.datasets import Dataset
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.glom.worms import worm_scenes
 from capsules_np.papers.scae.scenes import constellation_scenes
+from capsules_np.plots import reports
 from capsules_np.training import load_checkpoint, memory
-from capsules_np.training import run as runs
 from capsules_np.training.run import Run
 
 QUICK_MODELS = [name for name in CATALOGUE if name != "paper"]
@@ -80,13 +80,12 @@ def test_every_model_resumes_bit_for_bit_and_draws_its_report(name, cli, toy, mo
     flags = ["train", "--model", name, "--epochs", 2, "--batch-size", 40, "--limit", 72]
     if name in SCENES:
         scenes = SCENES[name](72, np.random.default_rng(0))
-        entry = CATALOGUE[name]
-        few = replace(entry.task, generate=lambda: Dataset(scenes, scenes, ("a", "b", "c")))
-        monkeypatch.setitem(CATALOGUE, name, replace(entry, task=few))
+        few = Dataset(scenes, scenes, ("a", "b", "c"))
+        monkeypatch.setattr(CATALOGUE[name].task, "generate", lambda: few)
     else:
         flags += ["--data", toy]
     with monkeypatch.context() as patch:
-        patch.setattr(train, "write_results", lambda *args: "")
+        patch.setattr(reports, "report_figure", lambda *args, title: Figure((1, 1)))
         cli(*flags, "--out", "whole")
         steps = Run.steps
         patch.setattr(Run, "steps", lambda *args: islice(steps(*args), 1))
@@ -110,7 +109,7 @@ def test_a_killed_run_resumes_bit_for_bit(cli, toy):
 
 
 @pytest.mark.parametrize(
-    ("owner", "during", "call", "step"), [(runs, "adam_in_blocks", 5, 4), (Run, "scores", 1, 3)]
+    ("owner", "during", "call", "step"), [(loop, "adam_step", 5, 4), (Run, "scores", 1, 3)]
 )
 def test_ctrl_c_saves_and_resumes_bit_for_bit(owner, during, call, step, cli, toy, monkeypatch):
     flags = "train", "--data", toy, "--epochs", 2, "--batch-size", 22
@@ -186,4 +185,4 @@ def test_bad_input_is_refused_before_anything_is_written(flags, cause, refused, 
 def test_a_run_too_large_for_the_machine_is_refused(refused, toy, monkeypatch):
     monkeypatch.setattr(memory, "machine_bytes", lambda: 10**8)
     message = refused("train", "--model", "paper", "--data", toy)
-    assert "GB of memory" in message and message.endswith("fit with --model small\n")
+    assert "GB of memory" in message and "a smaller model" in message

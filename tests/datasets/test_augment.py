@@ -1,7 +1,7 @@
 import numpy as np
 
 from capsules_np.datasets import random_shift
-from capsules_np.datasets.augment import random_turn, rotations, transform
+from capsules_np.datasets.augment import random_rotation, rotations, transform
 
 
 def test_shifts_reach_every_offset_and_move_channels_together(rng):
@@ -27,10 +27,10 @@ def test_a_quarter_turn_is_clockwise_and_keeps_the_channels(rng):
     assert np.allclose(turned, [np.rot90(x[0], -1), x[1]])
 
 
-def test_random_turns_keep_within_their_limits(rng):
+def test_random_rotations_keep_within_their_limits(rng):
     x = np.zeros((300, 21, 21, 1))
     x[:, 10, 17] = 1
-    turned = random_turn(x, rng, degrees=20, scale=0.2)[..., 0]
+    turned = random_rotation(x, rng, degrees=20, scale=0.2)[..., 0]
     rows, columns = np.indices((21, 21)) - 10
     centres = (turned * (columns + 1j * rows)).sum(axis=(1, 2)) / turned.sum(axis=(1, 2))
     assert 18 < np.degrees(np.abs(np.angle(centres))).max() < 22

@@ -5,13 +5,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np._arrays import rng_at
-from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
+from capsules_np.checks.cases import tiny_models, tiny_problem
 from capsules_np.layers import reference as layers_loops
+from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.scae import reference as scae_loops
-from capsules_np.papers.scae.constellation import described
-from capsules_np.papers.scae.matching_loss import whole_matching
+from capsules_np.papers.scae.constellation import point_features
+from capsules_np.papers.scae.matching_loss import all_or_none_matching
 from capsules_np.papers.scae.scenes import constellation_scenes
+from capsules_np.training import fit, load_bundled
 from capsules_np.training.batches import batches
 
 
@@ -22,7 +24,7 @@ def test_the_constellation_loss_equals_the_plain_loops(all_or_none, rng):
     V, z = np.zeros((2, 5, 2)), np.zeros((2, 5))
     for n, scene in enumerate(x):
         capsules = scae_loops.set_transformer(
-            params, described(x)[n, scene[:, 2] > 0], blocks=1, heads=2
+            params, point_features(x)[n, scene[:, 2] > 0], blocks=1, heads=2
         )
         for m, (a, b, right, up, logit) in enumerate(capsules[[0, 0, 0, 1, 1]]):
             vote = complex(a, b) * complex(*params["shapes"][m]) + complex(right, up)
@@ -38,13 +40,13 @@ def test_the_constellation_loss_equals_the_plain_loops(all_or_none, rng):
 def test_a_whole_matching_turns_on_no_more_votes_than_it_must(points, capsules, rng):
     owner, present = np.repeat([0, 1, 2], [4, 4, 3]), np.arange(11)[None] < points
     cost = rng.random((1, 11, 11)) + 5 * (owner == (1 if points == 8 else 2))  # the dearest capsule
-    vote_of = whole_matching(cost, present, owner)
+    vote_of = all_or_none_matching(cost, present, owner)
     assert sorted(vote_of[0]) == list(range(11)) and set(owner[vote_of[present]]) == capsules
 
 
 def test_a_squares_corner_is_described_by_its_sides_and_its_diagonal():
     scene = np.array([[[0, 0, 1], [0, 1, 1], [9, 9, 0], [1, 0, 1], [1, 1, 1]]], float)
-    distances, equal = np.split(described(scene)[0, 0, 2:], [5])
+    distances, equal = np.split(point_features(scene)[0, 0, 2:], [5])
     assert_allclose(distances + 0.7, [1, 1, np.sqrt(2), 2, 2])
     assert_allclose(equal, [1, 0, 0, 0], atol=1e-5)
 
@@ -119,17 +121,28 @@ def test_the_objects_wait_for_their_share_of_the_run(rng):
         assert all(g.any() != (waiting and name.startswith("objects")) for name, g in grads.items())
 
 
-def test_sizing_the_set_transformer_gives_the_model_that_has_one():
-    built = CATALOGUE["scae"].build((28, 28, 1), 10, blocks=2)
-    assert built == type(built)((28, 28, 1), blocks=2) and not built.independent
+@pytest.mark.parametrize("name", ["constellation", "scae", "transforming", "glom"])
+def test_a_classs_defaults_are_those_of_the_bundled_model(name):
+    model = load_bundled(name).model
+    sizes = [model.image_shape] if hasattr(model, "image_shape") else []
+    assert type(model)(*sizes) == model == build_model(name, (28, 28, 1), 10)
 
 
-COMPETING = replace(tiny_models()["scae"], independent=False, noise=0, redraw_every=1)
+def test_a_size_of_the_competing_network_does_not_silently_give_that_network():
+    with pytest.raises(ValueError, match="heads does not apply to the scae model"):
+        build_model("scae", (28, 28, 1), 10, heads=4)
+    assert build_model("competing-scae", (28, 28, 1), 10, heads=4).heads == 4
 
 
-@pytest.mark.gradients
-def test_competing_objects_have_the_right_gradients(rng):
-    assert max(model_errors(replace(COMPETING, noise=1), rng).values()) < 1e-6
+@pytest.mark.parametrize("name", ["scae", "transforming"])
+def test_dark_ink_on_light_paper_is_learned_as_light_ink_is(name, mnist):
+    x, y = mnist.train.images[:96], mnist.train.labels[:96]
+    light, dark = (fit(name, ink, y, 2, 16, progress=False) for ink in (x, 255 - x))
+    assert dark.model.background == 1
+    assert dark.curves["loss"][-1] == pytest.approx(light.curves["loss"][-1], rel=0.1)
+
+
+COMPETING = replace(tiny_models()["competing-scae"], noise=0)
 
 
 def test_the_loss_of_competing_objects_equals_the_plain_loops(rng):
@@ -168,6 +181,6 @@ def test_no_label_reaches_the_constellation_model(rng):
         constellation_scenes(70, rng),
         3,
         CATALOGUE["constellation"].recipe,
-        CATALOGUE["constellation"].task.targets,
+        CATALOGUE["constellation"].task,
     )(0)
     assert x.shape == (64, 11, 3) and targets.size == 0

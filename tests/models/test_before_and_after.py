@@ -24,16 +24,16 @@ def moved(image, right, down):
     return out.ravel()
 
 
-PLAIN = {"shared": (), "free_presence": False, "copies": 1, "ink_weight": 0}
+PLAIN = {"shared": (), "presence_gain": 0.03, "copies": 1, "ink_weight": 0}
 
 
 @pytest.mark.parametrize("changes", [{}, PLAIN])
 def test_the_transforming_loss_equals_the_plain_loops(changes, rng):
     model = replace(tiny_models()["transforming"], **changes)
     params, state, x, moves = tiny_problem(model, rng)
-    shifts, sees = model.deal(2, 1.0)
+    shifts, sees = model.assign_copies(2, 1.0)
     assert (sees.sum(axis=0) == 1).all() and shifts.any() == (model.copies > 1)
-    x_hat, gain = np.zeros((2, 56)), 1 if model.free_presence else 0.03
+    x_hat, gain = np.zeros((2, 56)), model.presence_gain
     for copy, n, i in np.argwhere(sees):
         h = moved(x[n], *shifts[copy, n])
         for k in range(len(model.shared)):
@@ -97,8 +97,8 @@ def test_gloms_gradient_without_attention(rng):
 
 
 def test_glom_trains_on_every_length_in_its_range():
-    lengths = {Glom(longest=3).training_steps(step / 300) for step in range(301)}
-    assert lengths == set(range(8, 25)) and Glom().training_steps(0.3) == 8
+    lengths = {Glom().training_steps(step / 300) for step in range(301)}
+    assert lengths == set(range(8, 25)) and Glom(longest=1).training_steps(0.3) == 8
 
 
 def test_worms_are_whole_and_never_cross(rng):

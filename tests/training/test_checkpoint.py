@@ -6,22 +6,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
+from capsules_np.papers.tasks import GeneratedScenes
 from capsules_np.training import load_checkpoint
-from capsules_np.training.checkpoint import save_checkpoint
-from capsules_np.training.run import Run
-from capsules_np.training.start import data_for, first_checkpoint
+from capsules_np.training.start import data_for, start_run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "paper"])
 def test_every_parameter_moves_and_survives_a_round_trip(name, toy, tmp_path):
-    data = data_for(name, None if CATALOGUE[name].task.generate else toy)
-    settings = replace(CATALOGUE[name].recipe, epochs=1, limit=72)
-    start = first_checkpoint(name, build_model(name, data.image_shape, 3), settings, data)
-    run = Run(start, data, tmp_path / "model.npz")
+    data = data_for(name, None if isinstance(CATALOGUE[name].task, GeneratedScenes) else toy)
+    given = {"epochs": 1, "limit": 72, "batch_size": 32}
+    run = start_run(name, data, given, path=tmp_path / "model.npz")
+    start = run.latest
     list(run.steps(map))
     trained, loaded = run.latest, load_checkpoint(run.path)
     for key in start.model.shapes()[0]:
@@ -36,7 +34,7 @@ def test_a_version_1_checkpoint_opens_whole(tmp_path):
     old = load_checkpoint(FIXTURES / "version-1.npz")
     with np.load(FIXTURES / "version-1-data.npz") as data:
         assert_allclose(old.predict(data["x_test"] / 255), data["scores"], atol=1e-6)
-    save_checkpoint(tmp_path / "again.npz", old)
+    old.save(tmp_path / "again.npz")
     with np.load(FIXTURES / "version-1.npz") as before, np.load(tmp_path / "again.npz") as after:
         for key in set(before) - {"meta", "format_version"}:
             assert np.array_equal(before[key], after[key]), key
@@ -52,7 +50,7 @@ def test_a_version_1_checkpoint_resumes(cli, tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     checkpoint, path = load_checkpoint(FIXTURES / "version-1.npz"), tmp_path / "model.npz"
-    save_checkpoint(path, checkpoint)
+    checkpoint.save(path)
     before = path.read_bytes()
 
     def full_disk(file, **arrays):
@@ -61,7 +59,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     monkeypatch.setattr(np, "savez", full_disk)
     with pytest.raises(OSError):
-        save_checkpoint(path, replace(checkpoint, curves={}))
+        replace(checkpoint, curves={}).save(path)
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
@@ -73,7 +71,7 @@ def with_config(arrays, **changes):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda a: a | {"format_version": 2}, "version 2, newer"),
+        (lambda a: a | {"format_version": 3}, "version 3, newer"),
         (lambda a: {"x": np.ones(3)}, "not a checkpoint"),
         (lambda a: a | {"meta": "{"}, "damaged"),
         (lambda a: a | {"meta": np.array([{}], object)}, "pickled"),

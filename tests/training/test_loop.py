@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from capsules_np.loop import scheduled_rate, train_steps
+from capsules_np.loop import new_learner, scheduled_rate, train_steps
 from capsules_np.protocol import Outcome
 from capsules_np.training import fit
-from capsules_np.training.start import new_learner
 
 STEPS = 12
 

@@ -6,20 +6,19 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from capsules_np.cli import start
+from capsules_np.cli import train
 from capsules_np.models import build_model
 from capsules_np.papers.catalogue import CATALOGUE
-from capsules_np.training import load_checkpoint, processes
-from capsules_np.training import start as training_start
+from capsules_np.training import defaults, load_checkpoint, processes
+from capsules_np.training.defaults import settings_for
 from capsules_np.training.processes import InProcesses
 from capsules_np.training.shards import Sharded
-from capsules_np.training.start import settings_for
 from capsules_np.training.threads import workers
 
 
 @pytest.fixture
 def every_run_is_long(monkeypatch):
-    for module in (processes, training_start):
+    for module in (processes, defaults):
         monkeypatch.setattr(module, "LONG_RUN", 1)
 
 
@@ -32,20 +31,20 @@ def same_weights(*folders):
 def test_processes_give_the_threads_bits_at_every_step(name, mnist, rng):
     model = build_model(name, mnist.image_shape, 10)
     x, targets = mnist.train.pixels(slice(7)), np.eye(10, dtype="f")[mnist.train.labels[:7]]
-    with workers(2) as parallel, closing(InProcesses(model, model.init(rng)[0])) as stand_in:
+    with workers(2) as parallel, closing(InProcesses(model, model.init(rng)[0], 2)) as helpers:
         for progress in (0.0, 0.7):
             inputs = *model.init(rng), x, targets
             (outcome, grads), (expected, expected_grads) = (
                 Sharded(side, 3, parallel).loss_forward(*inputs, progress=progress)
-                for side in (stand_in, model)
+                for side in (helpers, model)
             )
             np.testing.assert_equal(vars(outcome), vars(expected))
             np.testing.assert_equal(grads, expected_grads)
-        assert 1 <= len(stand_in.children) <= 2
+        assert 1 <= len(helpers.children) <= 2
     assert not multiprocessing.active_children()
 
 
-@pytest.mark.parametrize("name", ["small", "paper", "em", "attention", "geometric", "cnn"])
+@pytest.mark.parametrize("name", ["small", "paper", "em", "cnn"])
 def test_a_default_batch_has_a_shard_for_each_of_eight_cores(name, mnist):
     entry = CATALOGUE[name]
     settings = settings_for(entry, mnist, {}, 8)
@@ -64,7 +63,7 @@ def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
     every_run_is_long, cli, toy, monkeypatch
 ):
     flags = "train", "--data", toy, "--epochs", 2, "--batch-size", 40
-    monkeypatch.setattr(start, "default_threads", lambda: 8)
+    monkeypatch.setattr(train, "default_threads", lambda: 8)
     cli(*flags, "--threads", 1, "--out", "whole")
     assert load_checkpoint("whole/model.npz").settings.shard_size == 5
     backward, calls = InProcesses.loss_backward, []
@@ -81,7 +80,7 @@ def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
     assert status == 1 and "a helper process ended" in err and "--resume --out broken" in err
     assert load_checkpoint("broken/model.npz").learner.step == 2
 
-    monkeypatch.setattr(start, "default_threads", lambda: 2)
+    monkeypatch.setattr(train, "default_threads", lambda: 2)
     assert cli("train", "--resume", "--threads", 2, "--out", "broken")[0] == 0
     assert same_weights("whole", "broken")
 

@@ -1,14 +1,11 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.datasets import Dataset, Split
-from capsules_np.papers.entry import Settings
 from capsules_np.training import load_checkpoint
 from capsules_np.training import run as runs
-from capsules_np.training.start import first_checkpoint
+from capsules_np.training.start import start_run as start
 
 
 @pytest.fixture
@@ -18,12 +15,11 @@ def start_run(tmp_path):
     everything = Split(images, np.arange(150) % 3, (0, 255))
     data = Dataset(everything.take(slice(120)), everything.take(slice(120, None)), ("a", "b", "c"))
 
-    def start(**changes):
-        settings = replace(Settings(batch_size=16), **changes)
-        first = first_checkpoint("small", tiny_capsnet(), settings, data)
-        return runs.Run(first, data, tmp_path / "model.npz")
+    def started(**changes):
+        given = {"batch_size": 16, "epochs": 3} | changes
+        return start(tiny_capsnet(), data, given, path=tmp_path / "model.npz")
 
-    return start
+    return started
 
 
 def test_validation_is_a_twelfth_of_the_training_set(start_run):

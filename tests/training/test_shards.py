@@ -4,10 +4,12 @@ from numpy.testing import assert_allclose
 
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.datasets import Split
+from capsules_np.loop import adam_step, new_learner
 from capsules_np.papers.entry import Settings
+from capsules_np.papers.tasks import Classification
 from capsules_np.training import adam_update, scheduled_rate, shards
 from capsules_np.training.batches import batches, steps_per_epoch
-from capsules_np.training.start import new_learner
+from capsules_np.training.threads import workers
 
 
 def test_adam_follows_the_papers_algorithm():
@@ -43,11 +45,11 @@ def test_shards_add_up_to_the_whole_batch(shard_size, rng):
         assert_allclose(grads[name], g, atol=1e-12)
 
 
-def test_blocks_update_every_entry_and_leave_the_old_learner(rng, monkeypatch):
-    monkeypatch.setattr(shards, "BLOCK", 7)
+def test_a_step_on_threads_updates_every_entry_and_leaves_the_old_learner(rng):
     old = new_learner(tiny_capsnet(), rng)
     grads = {k: rng.standard_normal(p.shape[::-1], np.float32).T for k, p in old.params.items()}
-    new = shards.adam_in_blocks(old, grads, {}, 0.1, parallel=map)
+    with workers(2) as parallel:
+        new = adam_step(old, grads, {}, 0.1, parallel=parallel)
     for k, p in old.params.items():
         expected = adam_update(p, grads[k], old.m[k], old.v[k], t=1, rate=0.1)
         assert np.array_equal((new.params[k], new.m[k], new.v[k]), expected)
@@ -56,7 +58,7 @@ def test_blocks_update_every_entry_and_leave_the_old_learner(rng, monkeypatch):
 @pytest.mark.parametrize("batch_size", [1, 7, 100])
 def test_an_epoch_shows_each_example_once(batch_size):
     train = Split(np.arange(23).reshape(23, 1, 1, 1), np.arange(23), (0, 1))
-    batch_at = batches(train, 23, Settings(batch_size=batch_size, shift=0))
+    batch_at = batches(train, 23, Settings(batch_size=batch_size, shift=0), Classification())
     steps = steps_per_epoch(23, batch_size)
     orders = []
     for first in (0, steps):

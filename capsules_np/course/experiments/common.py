@@ -1,6 +1,6 @@
 """What the experiments share: MNIST's three splits, a linear baseline, and a short run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
@@ -8,13 +8,14 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.datasets.augment import rotations, transform
-from capsules_np.datasets.dataset import Dataset, Split, split_validation
+from capsules_np.datasets.dataset import Dataset
 from capsules_np.datasets.load import load_dataset
+from capsules_np.datasets.split import Split, split_validation
 from capsules_np.papers.catalogue import CATALOGUE, build_model
-from capsules_np.papers.entry import accuracy
+from capsules_np.papers.tasks import accuracy
 from capsules_np.training.batches import BatchAt, batches
 from capsules_np.training.run import Run
-from capsules_np.training.start import first_checkpoint
+from capsules_np.training.start import start_run
 
 RIVALS = ("small", "cnn")
 
@@ -56,13 +57,14 @@ def short_run(
     The `changes` are to the model, or to the recipe's `rotation` and `scale`.
     """
     recipe, classes = CATALOGUE[name].recipe, int(train.labels.max()) + 1
-    rate = rate or recipe.learning_rate
-    turns = {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
-    settings = replace(recipe, seed=seed, shift=1, learning_rate=rate, validation=False, **turns)
+    given = asdict(recipe) | {"seed": seed, "shift": 1, "validation": False}
+    given["learning_rate"] = rate or recipe.learning_rate
+    given |= {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
     model = model or build_model(name, train.images.shape[1:], classes, **changes)
-    data = Dataset(train, train, tuple(map(str, range(classes))))
-    start = first_checkpoint(name, model, settings, data)
-    return Run(start, data, steps=steps, batch_at=batch_at or batches(train, classes, settings))
+    run = start_run(model, Dataset(train, train, tuple(map(str, range(classes)))), given)
+    run.total_steps = steps
+    run.batch_at = batch_at or batches(train, classes, run.latest.settings, run.task)
+    return run
 
 
 RIDGE = 10.0  # keeps the fit steady when there are fewer images than pixels

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.layers.windows import shifted
 from capsules_np.papers.clustering import matched_accuracy, named_clusters
-from capsules_np.papers.entry import accuracy
 from capsules_np.papers.glom import islands
 from capsules_np.papers.scae import RESTARTS
 from capsules_np.papers.scae.parts import part_encoder_forward
-from capsules_np.papers.transforming.model import IN_USE, UNIT, active, r_squared
+from capsules_np.papers.tasks import accuracy
+from capsules_np.papers.transforming.model import UNIT, active, r_squared
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
 KINDS = {3: "a triangle", 4: "a square", 7: "one of each", 8: "two squares", 11: "all three"}
@@ -131,7 +131,7 @@ def transforming(trained: Checkpoint, test: Split) -> dict[str, float]:
     moves = np.random.default_rng(0).integers(-UNIT, UNIT + 1, (len(x), 2))
     (rho, p), _ = model.recognise_forward(params, x)
     found = trained.predict(x)
-    used = active(found, IN_USE)
+    used = active(found)
 
     def draw(position: Array, presence: Array) -> Array:
         return np.asarray(model.generate_forward(params, position.astype(x.dtype), presence)[0])

@@ -10,7 +10,7 @@ from typing import Any
 from capsules_np.course.experiments.common import Linear, accuracy_of, digits, short_run
 from capsules_np.course.experiments.fgsm import Hardened
 from capsules_np.course.experiments.records import recorded
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.training.run import Run
 
@@ -60,7 +60,7 @@ def start(rival: str, train: Split, *, steps: int, seed: int, rate: float) -> Ru
     steps *= BATCH // CATALOGUE[name].recipe.batch_size
     run = short_run(name, train, steps=steps, seed=seed, rate=rate, **changes)
     if rival == "hardened cnn":
-        run.stand_in = Hardened(run.latest.model)
+        run.objective = Hardened(run.latest.model)
     return run
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, blamed_on
 from capsules_np.datasets.readers.data_files import DataFile, is_emnist
 from capsules_np.datasets.readers.idx import read_idx
 from capsules_np.datasets.readers.named_arrays import Named, named, source_of
 from capsules_np.datasets.readers.names import Name, best_of
 from capsules_np.datasets.readers.numpy_files import read_arrays
-from capsules_np.datasets.readers.source import Options, Source, blamed_on, not_used, some
+from capsules_np.datasets.readers.source import Options, Source, not_used, some
 from capsules_np.datasets.readers.table import read_labels, read_table
 
 

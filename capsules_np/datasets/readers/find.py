@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from capsules_np._errors import InputError, PathError
+from capsules_np._errors import InputError, PathError, blamed_on
 from capsules_np._files import read_npz, reading
 from capsules_np.datasets.readers.data_files import (
     data_file,
@@ -12,19 +12,12 @@ from capsules_np.datasets.readers.data_files import (
     kind_of,
 )
 from capsules_np.datasets.readers.file_sets import read_file_set
-from capsules_np.datasets.readers.folders import list_as_first_released, list_folders, split_folders
+from capsules_np.datasets.readers.folders import list_folders, split_folders
 from capsules_np.datasets.readers.image_files import read_listing
 from capsules_np.datasets.readers.image_index import ImageIndex
 from capsules_np.datasets.readers.label_tables import file_table, list_tables
 from capsules_np.datasets.readers.named_arrays import named, source_of
-from capsules_np.datasets.readers.source import (
-    NoLabelsError,
-    Options,
-    Source,
-    blamed_on,
-    not_used,
-    some,
-)
+from capsules_np.datasets.readers.source import NoLabelsError, Options, Source, not_used, some
 from capsules_np.datasets.readers.table import read_table
 from capsules_np.datasets.readers.tree import (
     files_under,
@@ -50,8 +43,6 @@ DEEPEST = 6  # wrapping folders; it bounds a link that loops
 def read_source(path: Path, options: Options) -> Source:
     if not path.is_dir():
         return _read_file(path, options)
-    if options.first_release and "idx" not in map(kind_of, visible(path)):
-        return read_listing(path, list_as_first_released(path), options, [])
     return _read_folder(path, options, [])
 
 

@@ -1,6 +1,5 @@
 """A folder of images for each class, perhaps inside a folder for each split."""
 
-import re
 import unicodedata
 from pathlib import Path
 
@@ -58,23 +57,6 @@ def list_folders(root: Path, notes: list[str]) -> Listing:
         notes.append(f"The images in {folder.name} have no labels, so they are no test split.")
     notes += not_used(path.name for path in visible(root) if path not in used)
     return Listing(train, test, _as_origin(used))
-
-
-def list_as_first_released(root: Path) -> Listing:
-    """Right or wrong, a run that the first release started must find its data again."""
-    nested = [folder for folder in subfolders(root) if subfolders(folder)]
-    train, test, validation = (
-        next((f for f in nested if re.search(f"(?<![a-z])({word})(?![a-z])", f.name.lower())), None)
-        for word in ("train|training", "test|testing", "val|valid|validation")
-    )
-    used = [folder for folder in (train, test or validation) if folder] or [root]
-    listed = [
-        [(path, _class_of(kind)) for kind in subfolders(folder) for path in _images_in(kind)]
-        for folder in used
-    ]
-    if not listed[0]:
-        raise PathError(used[0], "no longer holds a folder of images for each class")
-    return Listing(listed[0], listed[-1] if used[1:] else [], _as_origin(used))
 
 
 def _as_origin(splits: list[Path]) -> str:

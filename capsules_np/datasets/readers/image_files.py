@@ -11,9 +11,9 @@ from capsules_np._arrays import Array
 from capsules_np._errors import PathError
 from capsules_np._files import check_claimed_size
 from capsules_np.datasets.images import Picture, conform, read_picture
-from capsules_np.datasets.readers.source import Options, Shape, Source
-from capsules_np.datasets.resizing import prepared
+from capsules_np.datasets.readers.source import Options, Source
 from capsules_np.datasets.scale import pixel_range
+from capsules_np.datasets.shapes import Shape
 
 LONGEST_SIDE = 64  # larger images are shrunk, unless a size is given
 Labelled = list[tuple[Path, str]]
@@ -32,7 +32,7 @@ def read_listing(root: Path, listing: Listing, options: Options, notes: list[str
         listing = Listing(listing.test, [], split_from)
     files, labels = zip(*listing.train, *listing.test, strict=True)
     if options.prepare:
-        x = prepared(map(read_picture, files), notes)
+        x = np.stack([options.prepare(read_picture(file)) for file in files])
     else:
         x = _read_all(root, files, options.image_size, notes)
     y, n = np.array(labels), len(listing.train)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from capsules_np._errors import InputError, PathError
+from capsules_np._errors import InputError, PathError, blamed_on
 from capsules_np.datasets.readers.folders import list_folders, split_folders
 from capsules_np.datasets.readers.image_files import Labelled, Listing
 from capsules_np.datasets.readers.image_index import JOIN, ImageIndex, split_of
 from capsules_np.datasets.readers.names import parse
-from capsules_np.datasets.readers.source import Options, blamed_on, not_used
+from capsules_np.datasets.readers.source import Options, not_used
 from capsules_np.datasets.readers.table_grid import check_width
 from capsules_np.datasets.readers.table_labels import (
     LABEL_NAMES,

@@ -1,14 +1,12 @@
 """What a reader is asked for, and what it finds, before that is checked and split."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError, PathError
-
-Shape = tuple[int, ...]  # (height, width), or (height, width, channels)
+from capsules_np._errors import InputError
+from capsules_np.datasets.images import Picture
+from capsules_np.datasets.shapes import Shape
 
 
 @dataclass(frozen=True)
@@ -19,10 +17,8 @@ class Options:
     label_column: str | None = None
     encoding: str | None = None
     row_shape: Shape | None = None
-    transpose: bool | None = None
-    resize_arrays: bool = True  # if not, `image_size` only resizes image files, and folds rows
-    prepare: bool = False  # read only the images to be scored, and make them like MNIST's
-    first_release: bool = False  # take folders of images as that release did
+    class_depth: int | None = None
+    prepare: Callable[[Picture], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,6 @@ class Source:
 
 class NoLabelsError(InputError):
     """There are images, and nothing says what they show."""
-
-
-@contextmanager
-def blamed_on(path: str | Path) -> Iterator[None]:
-    """Put the path before any error that names none."""
-    try:
-        yield
-    except PathError:
-        raise
-    except InputError as error:
-        raise PathError(path, str(error)) from None
 
 
 def some(names: Iterable[object], most: int = 6) -> str:

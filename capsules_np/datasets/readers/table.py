@@ -10,12 +10,12 @@ from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np.datasets.readers.named_arrays import Named
 from capsules_np.datasets.readers.names import SPLITS, parse
-from capsules_np.datasets.readers.rows import by, likely_size
 from capsules_np.datasets.readers.source import NoLabelsError, Options
 from capsules_np.datasets.readers.table_grid import Table, check_width, table_of
 from capsules_np.datasets.readers.table_labels import label_columns, labels_of, titles
 from capsules_np.datasets.readers.table_layout import Columns, columns_of, pixel_order
 from capsules_np.datasets.readers.table_text import number, read_table_text
+from capsules_np.datasets.shapes import by, likely_size
 
 
 def read_pixels(path: Path, options: Options, notes: list[str]) -> Array:

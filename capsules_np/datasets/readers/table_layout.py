@@ -8,8 +8,7 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
-from capsules_np.datasets.readers.rows import misfit, shape_for, shapes_to_try
-from capsules_np.datasets.readers.source import Options, Shape
+from capsules_np.datasets.readers.source import Options
 from capsules_np.datasets.readers.table_grid import EDGE, Table
 from capsules_np.datasets.readers.table_labels import (
     is_one_hot,
@@ -18,6 +17,7 @@ from capsules_np.datasets.readers.table_labels import (
     split_column,
 )
 from capsules_np.datasets.readers.table_text import number
+from capsules_np.datasets.shapes import Shape, misfit, shape_for, shapes_to_try
 
 INDEX_NAME = re.compile(r"(?i)|index|idx|id|unnamed: ?0(\.\d)?")
 
@@ -31,11 +31,15 @@ class Columns:
 
 def columns_of(table: Table, options: Options) -> Columns:
     choice = options.label_column
-    for shape in shapes_to_try(options):
+    for shape in shapes_to_try(options.image_size, options.row_shape):
         for layout in (_label_and_pixels, _named_pixels, _unnamed_pixels):
             if columns := layout(table, shape, choice):
                 return columns
-    raise misfit(table.width - _index_columns(table, options.image_size) - 1, options)
+    raise misfit(
+        table.width - _index_columns(table, options.image_size) - 1,
+        options.image_size,
+        options.row_shape,
+    )
 
 
 def _label_and_pixels(table: Table, shape: Shape | None, choice: str | None) -> Columns | None:

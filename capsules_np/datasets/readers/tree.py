@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsules_np._errors import PathError
+from capsules_np._files import RUN_FILES
 from capsules_np.datasets.images import SUFFIXES
 
 HIDDEN = (".", "__MACOSX")
-RUN_FILES = ("model.npz", "metrics.json", "report.png", ".training")
 
 
 def visible(folder: Path) -> list[Path]:

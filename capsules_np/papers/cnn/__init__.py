@@ -9,5 +9,10 @@ def _smaller_kernel(side: int) -> dict[str, int]:
 
 
 BASELINE_CNN = Entry(
-    CNN, Settings(), sizes_for=_smaller_kernel, own_data_rate=0.25, scores_are="probability"
+    CNN,
+    Settings(),
+    sizes_for=_smaller_kernel,
+    own_data_rate=0.25,
+    scores_are="probability",
+    any_shard_size=True,
 )

@@ -1,4 +1,4 @@
-"""A toy GLOM (Hinton, 2021): a column at each place, with a level for parts and one for objects."""
+"""A toy GLOM (Hinton, 2021): at each position, a column with a level of parts and of objects."""
 
 from dataclasses import dataclass, replace
 
@@ -56,9 +56,9 @@ class Glom:
     hidden: int = 64
     iterations: int = 8
     attention: bool = True
-    reach: float = 0.5  # of attention; the next cell along a row or a column is this far
-    longest: int = 1  # a training batch takes from 1 to this many times `iterations` steps
-    change_weight: float = 0.0  # on the embeddings' moving after `iterations` steps
+    reach: float = 0.5  # how far attention looks; neighbouring cells are 0.5 apart
+    longest: int = 3  # a training batch takes from 1 to this many times `iterations` steps
+    change_weight: float = 3.0  # of the loss on any change after `iterations` steps
 
     def __post_init__(self) -> None:
         check_sizes(self)
@@ -69,20 +69,22 @@ class Glom:
         """A level becomes the mean of itself, bottom-up, top-down (if it has one) and attention."""
         parts, objects = L
         from_parts, up = perceptron_forward(params, parts, name="up", layers=2)
-        # An object has other parts at other places, so the top-down net is told where it is.
+        # Which part an object has depends on the position, so the top-down net is given that.
         from_objects, down = perceptron_forward(
             params, np.dstack([objects, x[:, :, :2]]), name="down", layers=2
         )
         total = np.stack([parts + seen + from_objects, objects + from_parts])
         near = sum(np.abs(x[:, :, None, h] - x[:, None, :, h]) for h in (0, 1)) <= self.reach
-        heard = [
+        attended = [
             attention_forward(level, level, level, present=np.asarray(near))
             for level in L
             if self.attention
         ]
-        for level, (mean, _) in enumerate(heard):
+        for level, (mean, _) in enumerate(attended):
             total[level] += mean
-        return total / self._terms(L), GlomStepCache(up, down, tuple(cache for _, cache in heard))
+        return total / self._terms(L), GlomStepCache(
+            up, down, tuple(cache for _, cache in attended)
+        )
 
     def step_backward(self, dL: Array, cache: GlomStepCache) -> tuple[Params, Array, Array]:
         """Return the parameters' gradients, the earlier dL, and dseen."""
@@ -125,7 +127,7 @@ class Glom:
         return grads | perceptron_backward(dseen + dL[0], cache.see)[0]
 
     def training_steps(self, progress: float) -> int:
-        """Drawn afresh for each batch, so that the nets cannot aim at one step."""
+        """A random number for each batch, so that the islands must be right at every step."""
         rng = rng_at(progress)
         return int(rng.integers(self.iterations, self.longest * self.iterations + 1))
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Dataset, Split
+from capsules_np.datasets.dataset import Dataset
+from capsules_np.datasets.split import Split
 
 SIDE, WORMS = 7, 3
 SHAPES = np.array(  # as column + i·row, from the head to the tail
@@ -16,9 +17,9 @@ SHAPES = np.array(  # as column + i·row, from the head to the tail
 
 
 def _placements() -> Array:
-    """Every shape, at every quarter turn and place that fits: (placements, 6 cells, 2)."""
-    turned = (SHAPES * 1j ** np.arange(4)[:, None, None]).reshape(-1, 1, 6, 1)
-    cells = np.rint(np.concatenate([turned.imag, turned.real], axis=3)).astype(int)
+    """Every shape, at every right angle and position that fits: (placements, 6 cells, 2)."""
+    rotated = (SHAPES * 1j ** np.arange(4)[:, None, None]).reshape(-1, 1, 6, 1)
+    cells = np.rint(np.concatenate([rotated.imag, rotated.real], axis=3)).astype(int)
     cells = (cells + np.argwhere(np.ones((SIDE, SIDE)))[:, None]).reshape(-1, 6, 2)
     return cells[((cells >= 0) & (cells < SIDE)).all(axis=(1, 2))]
 
@@ -33,10 +34,10 @@ def worm_scenes(n: int, rng: np.random.Generator) -> Split:
         drawn = placements[rng.integers(len(placements), size=(n, WORMS))].reshape(n, -1, 2)
         cells = np.concatenate([cells, drawn[np.diff(np.sort(drawn @ [SIDE, 1])).all(axis=1)]])
     part, worm = np.arange(6 * WORMS) // 2 % 3, np.arange(6 * WORMS) // 6
-    order = (cells[:n] @ [SIDE, 1]).argsort(axis=1)  # as one reads, so the order tells nothing
-    places = (np.take_along_axis(cells[:n], order[:, :, None], axis=1) - (SIDE - 1) / 2) / 2
+    order = (cells[:n] @ [SIDE, 1]).argsort(axis=1)  # row by row, which hides each cell's worm
+    positions = (np.take_along_axis(cells[:n], order[:, :, None], axis=1) - (SIDE - 1) / 2) / 2
     return Split(
-        np.dstack([places, np.eye(3)[part[order]]]).astype(np.float32), worm[order], (0, 1)
+        np.dstack([positions, np.eye(3)[part[order]]]).astype(np.float32), worm[order], (0, 1)
     )
 
 

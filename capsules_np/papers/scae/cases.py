@@ -6,6 +6,7 @@ import numpy as np
 
 from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
 from capsules_np.papers.scae import reference
+from capsules_np.papers.scae.competing import CompetingCapsuleAutoencoder
 from capsules_np.papers.scae.competing_losses import (
     part_mixture_backward,
     part_mixture_forward,
@@ -61,18 +62,28 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     }
 
 
-_ENCODER: dict[str, Any] = {"width": 4, "blocks": 1, "heads": 2}
-_UPPER: dict[str, Any] = _ENCODER | {"independent": True, "noise": 1, "redraw_every": 2}
+_STACKED: dict[str, Any] = {
+    "parts": 3,
+    "template_size": 3,
+    "hidden": 4,
+    "objects": 2,
+    "width": 4,
+    "noise": 1,
+    "pose_sigma": 0.55,
+    # Larger than in training, or the objects' gradients would be lost in rounding.
+    "object_weight": 1,
+    "sparsity_weight": 0.05,
+    "objects_from": 0,
+}
 TINY = {
-    "constellation": ConstellationAutoencoder(corners=(3, 2), all_or_none=True, **_ENCODER),
-    "scae": StackedCapsuleAutoencoder(
-        (4, 5, 1), parts=3, template_size=3, hidden=4, objects=2, object_weight=1, **_UPPER
-    ),
+    "constellation": ConstellationAutoencoder(corners=(3, 2), width=4, blocks=1, heads=2),
+    "scae": StackedCapsuleAutoencoder((4, 5, 1), **_STACKED, redraw_every=2),
+    "competing-scae": CompetingCapsuleAutoencoder((4, 5, 1), **_STACKED),
 }
 
 
 def problem(model: Any, rng: np.random.Generator) -> Problem:
-    # A Set Transformer starts so quiet that its first gradients would be lost in rounding.
+    # A Set Transformer starts with small weights, whose gradients would be lost in rounding.
     start = noisy_start(model, rng, 0.4)
     if isinstance(model, ConstellationAutoencoder):
         points = sum(model.corners)

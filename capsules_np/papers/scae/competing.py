@@ -1,4 +1,8 @@
-"""The encoder of `CompetingObjects`: a Set Transformer, whose objects vote for the parts' poses."""
+"""A stacked capsule autoencoder whose objects compete: their presences sum to 1.
+
+A Set Transformer encodes the objects, each vote has a fixed σ, and an entropy makes them sparse.
+It clusters MNIST far worse than the model in `model`, since half of its objects go unused.
+"""
 
 from dataclasses import dataclass
 
@@ -6,6 +10,7 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes
 from capsules_np.layers.activations import SoftmaxCache, softmax_backward, softmax_forward
+from capsules_np.layers.initial import normal
 from capsules_np.papers.scae.competing_losses import (
     PartMixtureCache,
     SparsityLossCache,
@@ -14,6 +19,8 @@ from capsules_np.papers.scae.competing_losses import (
     sparsity_loss_backward,
     sparsity_loss_forward,
 )
+from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
+from capsules_np.papers.scae.objects import IDENTITY
 from capsules_np.papers.scae.parts import CAPSULE, LOGIT_GAIN
 from capsules_np.papers.scae.poses import (
     AffinePoseCache,
@@ -44,14 +51,14 @@ def objects_forward(
 ) -> tuple[tuple[Array, Array], ObjectsCache]:
     """Parts M (n, m, 2, 3), d (n, m) -> votes V (n, k, m, 2, 3), their logits z (n, k, m)."""
     n, m = d.shape
-    which = np.broadcast_to(np.eye(m, dtype=d.dtype), (n, m, m))  # a set has no order to tell by
+    which = np.broadcast_to(np.eye(m, dtype=d.dtype), (n, m, m))  # one-hot, as a set has no order
     parts = np.dstack([M.reshape(n, m, 6), d, which])
     capsules, encoder = set_transformer_forward(
         params, parts, present=np.ones_like(d), blocks=blocks, heads=heads
     )
     OV, pose = affine_pose_forward(capsules[:, :, :6])
     V, votes = object_votes_forward(OV, params["objects.OP"])
-    z = capsules[:, :, 6:] + LOGIT_GAIN * params["objects.has"]  # is it here, and has it this part?
+    z = capsules[:, :, 6:] + LOGIT_GAIN * params["objects.has"]
     return (V, z), ObjectsCache(encoder, pose, votes)
 
 
@@ -136,3 +143,40 @@ class CompetingObjects:
     def start(self, params: Params, rng: np.random.Generator) -> Params:
         """What differs from `he_init`."""
         return set_transformer_init(params, rng) | {"objects.has": 0 * params["objects.has"]}
+
+
+@dataclass(frozen=True)
+class CompetingCapsuleAutoencoder(StackedCapsuleAutoencoder):
+    parts: int = 20
+    objects: int = 10
+    width: int = 32
+    pose_sigma: float = 0.55
+    object_weight: float = 0.2
+    sparsity_weight: float = 0.05
+    noise: float = 0.0
+    redraw_every: int = 1
+    objects_from: float = 0.0
+    blocks: int = 1  # of the Set Transformer
+    heads: int = 2
+
+    @property
+    def upper(self) -> CompetingObjects:
+        return CompetingObjects(
+            self.parts, self.objects, self.width, self.pose_sigma, self.blocks, self.heads
+        )
+
+    def predict(self, params: Params, state: Params, x: Array) -> Array:
+        return self.presences(params, state, x)
+
+    def loss_weights(self, progress: float) -> tuple[float, float]:
+        """Sparsity matters more as the run goes on."""
+        object_weight, sparsity_weight = super().loss_weights(progress)
+        return object_weight, progress * sparsity_weight
+
+    def init(self, rng: np.random.Generator) -> tuple[Params, Params]:
+        """The templates start grey, and the objects expect each part where it starts."""
+        params, state = super().init(rng)
+        params["templates"] = (normal(params["templates"].shape, 0.5, rng) - 1) / LOGIT_GAIN
+        first_poses, _ = affine_pose_forward(params["encoder3.b"].reshape(-1, CAPSULE)[:, :6])
+        params["objects.OP"] += first_poses - IDENTITY
+        return params, state

@@ -38,7 +38,7 @@ def part_mixture_forward(
     squared = np.einsum("nkmh,nkmh->nkm", gap, gap)
     joint = log_prior - squared / (2 * var) - h / 2 * math.log(2 * math.pi * var)
     log_p = _log_sum_exp(joint, 1)
-    posterior = np.exp(np.maximum(joint - log_p, -50))  # spares us the slow denormal numbers
+    posterior = np.exp(np.maximum(joint - log_p, -50))  # avoids slow denormal numbers
     cache = PartMixtureCache(posterior, np.exp(log_prior), log_p[:, 0], gap / var, d)
     return -(d * log_p[:, 0]).sum(axis=1).mean(), cache
 

@@ -26,17 +26,17 @@ from capsules_np.papers.scae.set_transformer import (
 )
 from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
-# Maps (a, b, x, y) to the pose [[a, −b, x], [b, a, y]], which turns, scales and moves.
+# Maps (a, b, x, y) to the pose [[a, −b, x], [b, a, y]], which rotates, scales and moves.
 SIMILARITY = np.array(
     [[1, 0, 0, 0, 1, 0], [0, -1, 0, 1, 0, 0], [0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 1]], np.float32
 )
 NEIGHBOURS, FAR = 5, 2.0
 
 
-def described(x: Array) -> Array:
-    """Each point's place, its distances to its nearest neighbours, and which of those are equal.
+def point_features(x: Array) -> Array:
+    """Each point's position, its distances to its nearest neighbours, and which of those are equal.
 
-    Given places alone, the capsules share out the picture by region, whatever shapes are there.
+    With positions alone, each capsule learns to take one region, whatever shapes lie in it.
     """
     points = x[:, :, 0] + 1j * x[:, :, 1]
     D = np.where(
@@ -62,9 +62,9 @@ class ConstellationAutoencoder:
     width: int = 48
     blocks: int = 2
     heads: int = 4
-    unit: float = 0.3  # the distance from its point that costs a vote as much as one nat
-    looks: int = 8  # in prediction; training takes one
-    all_or_none: bool = False  # whether a capsule must claim a point for every vote, or none
+    unit: float = 0.3  # a vote this far from its point adds 1 to the loss
+    looks: int = 8  # rotated copies of a scene that prediction tries; training uses one
+    all_or_none: bool = True  # whether a capsule must claim a point for every vote, or none
 
     def __post_init__(self) -> None:
         check_sizes(self)
@@ -78,7 +78,7 @@ class ConstellationAutoencoder:
         """Scenes x -> votes V (n, m, 2), and the logit z (n, m) of their capsules' presence."""
         n, m, _ = check_shape("x", x, ("n", sum(self.corners), 3))
         capsules, encoder = set_transformer_forward(
-            params, described(x), present=x[:, :, 2], blocks=self.blocks, heads=self.heads
+            params, point_features(x), present=x[:, :, 2], blocks=self.blocks, heads=self.heads
         )
         capsules = capsules[:, self.owner]  # a copy for each of its votes
         OV = (capsules[:, :, :4] @ SIMILARITY).reshape(n, m, 2, 3)
@@ -121,9 +121,9 @@ class ConstellationAutoencoder:
         found = []
         for angle in np.linspace(0, 2 * np.pi, self.looks, endpoint=False):
             cos, sin = np.cos(angle), np.sin(angle)
-            turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], x.dtype)
-            (V, z), _ = self.forward(params, x @ turn)
-            V = V @ turn[:2, :2].T
+            rotation = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], x.dtype)
+            (V, z), _ = self.forward(params, x @ rotation)
+            V = V @ rotation[:2, :2].T
             _, matching = self._match(V, z, x)
             found.append((matching.cost, matching.vote_of, V))
         cost, vote_of, V = map(np.array, zip(*found, strict=True))

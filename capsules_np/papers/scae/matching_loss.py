@@ -41,7 +41,7 @@ def matching_loss_forward(
     if owner is None:
         vote_of = cheapest_assignment(present[:, :, None] * change)
     else:
-        vote_of = whole_matching(change, present, owner)
+        vote_of = all_or_none_matching(change, present, owner)
 
     pairs = np.arange(n)[:, None], vote_of.argsort(axis=1)  # each vote's point
     used, (distance, length) = present[pairs], length_forward(V - x[pairs])
@@ -56,10 +56,10 @@ def matching_loss_backward(dloss: float, cache: MatchingLossCache) -> tuple[Arra
     return dV, weight * (sigmoid_forward(cache.z)[0] - used)
 
 
-BARRED = 1e6  # the cost of a vote whose capsule is off
+FORBIDDEN = 1e6  # the cost of a vote whose capsule is off
 
 
-def whole_matching(cost: Array, present: Array, owner: Array) -> Array:
+def all_or_none_matching(cost: Array, present: Array, owner: Array) -> Array:
     """The vote of each point, (n, m). cost is (n, point, vote), and `owner` each vote's capsule.
 
     We try each set of capsules that has as many votes as the scene has points, and keep the
@@ -70,7 +70,7 @@ def whole_matching(cost: Array, present: Array, owner: Array) -> Array:
     spare = np.where(spare < 0, np.inf, spare)
     scene, tried = np.nonzero(spare == spare.min(axis=1, keepdims=True))
 
-    costs = present[scene, :, None] * np.where(sets[tried, None], cost[scene], BARRED)
+    costs = present[scene, :, None] * np.where(sets[tried, None], cost[scene], FORBIDDEN)
     vote_of = cheapest_assignment(costs)
     total = np.take_along_axis(costs, vote_of[:, :, None], axis=2).sum(axis=(1, 2))
     by_cost = np.lexsort((total, scene))

@@ -42,7 +42,7 @@ def object_mixture_forward(
     gap = x[:, None] - V
     squared = np.einsum("nkmh,nkmh->nkm", gap, gap) / sigma**2
     log_F = -squared / 2 - h * np.log(math.sqrt(2 * math.pi) * sigma)
-    F = np.exp(np.maximum(log_F, -35))  # nothing beside ε, and spares us the slow denormal numbers
+    F = np.exp(np.maximum(log_F, -35))  # far below ε, but avoids slow denormal numbers
     p = UNEXPLAINED + np.einsum("nk,nkm->nm", a, F)
     return -(d * np.log(p)).sum(axis=1).mean(), ObjectMixtureCache(gap, squared, F, p, d, a, sigma)
 

@@ -1,4 +1,4 @@
-"""The upper half of a stacked capsule autoencoder: objects that are each present, or not."""
+"""The object autoencoder, the upper half of the model. Each object has a presence of its own."""
 
 import math
 from dataclasses import dataclass
@@ -29,10 +29,11 @@ from capsules_np.papers.scae.poses import (
 
 IDENTITY = np.eye(2, 3, dtype=np.float32)
 INPUT_GAIN = 2  # poses differ little from the identity, and the encoder should see that clearly
-POSE_GAIN = 0.3  # an object that moved freely from the start would pass for any digit
-MATTERS = np.array([0.4, 0.4, 1] * 2, np.float32)  # of a pose's entries, its place counts most
-LEAST_SIGMA = 0.05  # or a vote could gain without limit by fitting one part exactly
-RHO = 0.2
+POSE_GAIN = 0.3  # keeps the objects' poses small at first, or any object could fit any digit
+# A pose's six entries are multiplied by these before they are compared, so position counts most.
+POSE_WEIGHTS = np.array([0.4, 0.4, 1] * 2, np.float32)
+MIN_SIGMA = 0.05  # without it, a vote that fits one part exactly has unbounded density
+RHO = 0.2  # the fraction of the objects that should be present in an image
 
 
 def object_encoder_forward(
@@ -53,7 +54,7 @@ def object_encoder_backward(
 
 
 @dataclass(frozen=True)
-class IndependentCache:
+class ObjectAutoencoderCache:
     encoder: CapsuleEncoderCache
     votes: ObjectVotesCache
     mixture: ObjectMixtureCache
@@ -61,7 +62,7 @@ class IndependentCache:
 
 
 @dataclass(frozen=True)
-class IndependentObjects:
+class ObjectAutoencoder:
     parts: int
     objects: int
     width: int
@@ -69,27 +70,29 @@ class IndependentObjects:
 
     def loss_forward(
         self, params: Params, M: Array, d: Array, *, noise: Array | float = 0.0
-    ) -> tuple[tuple[Array, Array], IndependentCache]:
+    ) -> tuple[tuple[Array, Array], ObjectAutoencoderCache]:
         """The parts -> the part loss, and the sparsity loss."""
         (OV, a), encoder = object_encoder_forward(params, M, d, noise=noise)
         V, votes = object_votes_forward(OV, params["objects.OP"])
-        x, V = MATTERS * M.reshape(*d.shape, 6), MATTERS * V.reshape(*V.shape[:3], 6)
-        sigma = LEAST_SIGMA + np.exp(params["objects.spread"])
+        x, V = POSE_WEIGHTS * M.reshape(*d.shape, 6), POSE_WEIGHTS * V.reshape(*V.shape[:3], 6)
+        sigma = MIN_SIGMA + np.exp(params["objects.spread"])
         part_loss, mixture = object_mixture_forward(x, d, V, a, sigma)
         sparsity_loss, prior = prior_loss_forward(a, rho=RHO)
-        return (part_loss, sparsity_loss), IndependentCache(encoder, votes, mixture, prior)
+        return (part_loss, sparsity_loss), ObjectAutoencoderCache(encoder, votes, mixture, prior)
 
     def loss_backward(
-        self, upstream: tuple[float, float], cache: IndependentCache
+        self, upstream: tuple[float, float], cache: ObjectAutoencoderCache
     ) -> tuple[Params, Array, Array]:
         """Return the parameters' gradients, dM and dd."""
         dpart, dsparsity = upstream
         dx, dd, dV, da, dsigma = object_mixture_backward(dpart, cache.mixture)
         da = da + prior_loss_backward(dsparsity, cache.prior)
-        dOV, dOP = object_votes_backward((MATTERS * dV).reshape(cache.votes.shape), cache.votes)
+        dOV, dOP = object_votes_backward(
+            (POSE_WEIGHTS * dV).reshape(cache.votes.shape), cache.votes
+        )
         grads, dM, dd_encoder = object_encoder_backward((dOV, da), cache.encoder)
-        grads |= {"objects.OP": dOP, "objects.spread": dsigma * (cache.mixture.sigma - LEAST_SIGMA)}
-        return grads, dM + (MATTERS * dx).reshape(dM.shape), dd + dd_encoder
+        grads |= {"objects.OP": dOP, "objects.spread": dsigma * (cache.mixture.sigma - MIN_SIGMA)}
+        return grads, dM + (POSE_WEIGHTS * dx).reshape(dM.shape), dd + dd_encoder
 
     def presences(self, params: Params, M: Array, d: Array) -> Array:
         return object_encoder_forward(params, M, d)[0][1]
@@ -100,7 +103,7 @@ class IndependentObjects:
         return shapes | {"objects.OP": (k, m, 2, 3), "objects.spread": (k, m)}
 
     def start(self, params: Params, rng: np.random.Generator) -> Params:
-        """What differs from `he_init`: each object starts upright, faint, and unsure of itself."""
+        """What differs from `he_init`: each object starts upright, with a low presence."""
         return {
             "objects3.w": 0.05 * params["objects3.w"],
             "objects3.b": np.array([0, 0, 0, 0, 0, 0, -2.2] * self.objects, np.float32),

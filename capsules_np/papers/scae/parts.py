@@ -42,7 +42,7 @@ def capsule_encoder_backward(
     return perceptron_backward(dz.reshape(len(dz), -1), cache.layers)
 
 
-LOGIT_GAIN = 10  # on logits that are learned directly, which Adam's small steps must move far
+LOGIT_GAIN = 10  # multiplies logits that are parameters, since Adam's steps are too small for them
 
 
 def part_encoder_forward(

@@ -15,7 +15,7 @@ class AffinePoseCache:
 
 
 def affine_pose_forward(z: Array) -> tuple[Array, AffinePoseCache]:
-    """Stretch and shear, turn by θ, and move by (x, y). With z = (x, y, θ, p, q, k),
+    """Stretch and shear, rotate by θ, and move by (x, y). With z = (x, y, θ, p, q, k),
 
         M = [ rotation(θ) · [[exp(tanh(p)/2), tanh(k)/2], [0, exp(tanh(q)/2)]]  |  (x, y) ].
 
@@ -35,8 +35,8 @@ def affine_pose_backward(dM: Array, cache: AffinePoseCache) -> Array:
     rotation, stretch = cache.rotation, cache.stretch
     check_shape("dM", dM, (*rotation.shape[:-1], 3))
     dstretch = rotation.swapaxes(-1, -2) @ dM[..., :2]
-    turn = dstretch @ stretch.swapaxes(-1, -2)  # d rotation / dθ is the rotation, turned by 90°
-    dtheta = turn[..., 1, 0] - turn[..., 0, 1]
+    G = dstretch @ stretch.swapaxes(-1, -2)  # d rotation / dθ is a further rotation by 90°
+    dtheta = G[..., 1, 0] - G[..., 0, 1]
     dlog = dstretch * stretch
     dpqk = np.stack([dlog[..., 0, 0], dlog[..., 1, 1], dstretch[..., 0, 1]], axis=-1)
     return np.concatenate(

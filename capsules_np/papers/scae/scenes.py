@@ -3,7 +3,8 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Dataset, Split
+from capsules_np.datasets.dataset import Dataset
+from capsules_np.datasets.split import Split
 
 CORNERS = {"first square": 4, "second square": 4, "triangle": 3}
 RADIUS = (0.25, 0.5)  # from an object's centre to its corners

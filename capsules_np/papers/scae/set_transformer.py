@@ -54,9 +54,9 @@ def attention_block_forward(
     Q, query = dense_forward(X, p("Wq"), no_bias)
     K, key = dense_forward(Y, p("Wk"), no_bias)
     V, value = dense_forward(Y, p("Wv"), no_bias)
-    heard, attention = attention_forward(Q, K, V, heads=heads, present=present)
-    heard, out = dense_forward(heard, p("Wo"), no_bias)
-    H, norm1 = layer_norm_forward(X + heard, p("norm1.gain"), p("norm1.bias"))
+    attended, attention = attention_forward(Q, K, V, heads=heads, present=present)
+    attended, out = dense_forward(attended, p("Wo"), no_bias)
+    H, norm1 = layer_norm_forward(X + attended, p("norm1.gain"), p("norm1.bias"))
     change, mlp = perceptron_forward(params, H, name=f"{name}.mlp", layers=2)
     Z, norm2 = layer_norm_forward(H + change, p("norm2.gain"), p("norm2.bias"))
     return Z, AttentionBlockCache(name, query, key, value, attention, out, norm1, mlp, norm2)
@@ -68,8 +68,8 @@ def attention_block_backward(dZ: Array, cache: AttentionBlockCache) -> tuple[Par
     dH, g["norm2.gain"], g["norm2.bias"] = layer_norm_backward(dZ, cache.norm2)
     mlp_grads, dH_mlp = perceptron_backward(dH, cache.mlp)
     dX, g["norm1.gain"], g["norm1.bias"] = layer_norm_backward(dH + dH_mlp, cache.norm1)
-    dheard, g["Wo"], _ = dense_backward(dX, cache.out)
-    dQ, dK, dV = attention_backward(dheard, cache.attention)
+    dattended, g["Wo"], _ = dense_backward(dX, cache.out)
+    dQ, dK, dV = attention_backward(dattended, cache.attention)
     dY_value, g["Wv"], _ = dense_backward(dV, cache.value)
     dY_key, g["Wk"], _ = dense_backward(dK, cache.key)
     dX_query, g["Wq"], _ = dense_backward(dQ, cache.query)
@@ -87,9 +87,9 @@ def set_transformer_shapes(inputs: int, width: int, blocks: int, objects: int, o
 def set_transformer_init(params: Params, rng: np.random.Generator) -> Params:
     """The arrays that should not start as `he_init` leaves them."""
     # Each block starts close to the identity, and the outputs close to 0.
-    quiet = {k: 0.2 * p for k, p in params.items() if k.endswith(("Wo", "mlp2.w", "head2.w"))}
-    mild = {k: 0.7 * p for k, p in params.items() if k.endswith(("Wq", "Wk", "Wv"))}
-    return quiet | mild | {"queries": normal(params["queries"].shape, 1, rng)}
+    outputs = {k: 0.2 * p for k, p in params.items() if k.endswith(("Wo", "mlp2.w", "head2.w"))}
+    projections = {k: 0.7 * p for k, p in params.items() if k.endswith(("Wq", "Wk", "Wv"))}
+    return outputs | projections | {"queries": normal(params["queries"].shape, 1, rng)}
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.papers.entry import Entry, Settings, Task
+from capsules_np.papers.entry import Entry, Settings
+from capsules_np.papers.tasks import Unsupervised
 from capsules_np.papers.transforming.model import (
-    IN_USE,
     UNIT,
     TransformingAutoencoder,
     active,
@@ -13,27 +13,24 @@ from capsules_np.papers.transforming.model import (
 )
 
 
-def _random_shifts(x: Array, labels: Array, rng: np.random.Generator) -> Array:
-    return rng.integers(-UNIT, UNIT + 1, (len(x), 2))
+class InferringShifts(Unsupervised):
+    metric, key = "median R²", "r_squared"
 
+    def targets(self, x: Array, labels: Array, classes: int, rng: np.random.Generator) -> Array:
+        """A random shift for each image, in pixels."""
+        return rng.integers(-UNIT, UNIT + 1, (len(x), 2))
 
-def _median_r_squared(found: Array, labels: Array) -> float:
-    """0 if no capsule is in use."""
-    used = active(found, IN_USE)
-    return float(np.median(r_squared(found)[used])) if len(used) else 0.0
+    def score(self, predictions: Array, labels: Array) -> float:
+        """The median over the capsules that are in use, or 0 if none is."""
+        used = active(predictions)
+        return float(np.median(r_squared(predictions)[used])) if len(used) else 0.0
+
+    def show(self, score: float) -> str:
+        return f"{score:.3f}"
 
 
 TRANSFORMING = Entry(
     TransformingAutoencoder,
     Settings(epochs=30, batch_size=128, learning_rate=4e-3, shift=0, shard_size=64),
-    Task("median R²", _median_r_squared, _random_shifts, key="r_squared"),
-    sizes={
-        "capsules": 30,
-        "recognition": 8,
-        "generation": 24,
-        "shared": (256, 256),
-        "free_presence": True,
-        "copies": 2,
-        "ink_weight": 5e-4,
-    },
+    InferringShifts(),
 )

@@ -12,8 +12,6 @@ TINY = {
         recognition=2,
         generation=4,
         shared=(5, 6),
-        free_presence=True,
-        copies=2,
         ink_weight=0.1,
     )
 }

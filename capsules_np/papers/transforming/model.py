@@ -34,8 +34,6 @@ from capsules_np.layers.windows import shifted
 from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
 UNIT = 3  # pixels in one unit of a capsule's (x, y), and the largest shift that it is trained on
-# Unless a model has `free_presence`, its p starts near 1 and moves slowly.
-GATE_GAIN, FIRST_GATE_LOGIT = 0.03, 6
 IN_USE = 0.1  # the mean p above which a capsule is scored
 PROBES = np.array([[-3, 1], [-2, -3], [-1, 2], [0, -1], [1, -2], [2, 3], [3, 0]])  # (right, down)
 
@@ -62,23 +60,24 @@ Cache = tuple[RecogniseCache, GenerateCache, ReconstructionLossCache, Array]
 
 @dataclass(frozen=True)
 class TransformingAutoencoder:
-    """The network's sizes, and its passes. A capsule's own layer is a vote for one parent."""
+    """The network's sizes, and its passes.
+
+    Each capsule has small dense layers of its own. `votes_forward` applies a different matrix to
+    each capsule, so with a single parent it computes all of those layers at once.
+    """
 
     image_shape: tuple[int, int, int]  # height, width, channels
-    capsules: int = 4
-    recognition: int = 48  # hidden units in each capsule
-    generation: int = 64
-    shared: tuple[int, ...] = ()  # layers of ReLUs, below every capsule's recognition units
-    free_presence: bool = False
-    copies: int = 1  # of a training image, each shifted at random, for the capsules to look at
-    ink_weight: float = 0.0  # on the sizes of the patches' weights, which keeps a patch local
+    capsules: int = 30
+    recognition: int = 8  # hidden units in each capsule
+    generation: int = 24
+    shared: tuple[int, ...] = (256, 256)  # layers of ReLUs, below every capsule's recognition units
+    presence_gain: float = 1.0  # multiplies the logit of each presence
+    copies: int = 2  # of a training image, each shifted at random, for the capsules to look at
+    ink_weight: float = 5e-4  # of an L1 penalty on the patches' weights, which keeps them local
+    background: float = 0.0  # subtracted from every pixel, since a shift fills the image with 0
 
     def __post_init__(self) -> None:
         check_sizes(self, smallest_image=2 * UNIT + 1)
-
-    @property
-    def gate_gain(self) -> float:
-        return 1.0 if self.free_presence else GATE_GAIN
 
     def recognise_forward(
         self, params: Params, x: Array
@@ -94,12 +93,12 @@ class TransformingAutoencoder:
         h, hidden = sigmoid_forward(h)
         y, own = votes_forward(h.reshape(n, self.capsules, -1), params["pose.W"])
         y = y[:, :, 0] + params["pose.b"]
-        p, presence = sigmoid_forward(self.gate_gain * y[:, :, 2])
+        p, presence = sigmoid_forward(self.presence_gain * y[:, :, 2])
         return (y[:, :, :2], p), RecogniseCache(dense, hidden, own, presence, shared)
 
     def recognise_backward(self, upstream: tuple[Array, Array], cache: RecogniseCache) -> Params:
         dposition, dp = upstream
-        dy = np.dstack([dposition, self.gate_gain * sigmoid_backward(dp, cache.presence)])
+        dy = np.dstack([dposition, self.presence_gain * sigmoid_backward(dp, cache.presence)])
         grads = {"pose.b": dy.sum(axis=0)}
         dh, grads["pose.W"] = votes_backward(dy[:, :, None], cache.own)
         dh = sigmoid_backward(dh.reshape(len(dy), -1), cache.hidden)
@@ -131,11 +130,12 @@ class TransformingAutoencoder:
         dposition, grads["generate.W"] = votes_backward(dh[:, :, None], cache.own)
         return grads, dposition, (dweighted * cache.hidden.y).sum(axis=2)
 
-    def deal(self, n: int, progress: float) -> tuple[Array, Array]:
+    def assign_copies(self, n: int, progress: float) -> tuple[Array, Array]:
         """Each copy's shift (copies, n, 2), and a 1 at the copy that a capsule sees (copies, n, i).
 
-        Capsules that all see one copy can trade strokes as the image moves, and so do not follow
-        it. With copies of their own, their patches fit together only if each keeps to its stroke.
+        If all the capsules see the same image, they can exchange strokes as it moves, and none
+        needs to track a position. If they see different copies, their patches fit together only
+        when each capsule follows its own stroke.
         """
         rng = rng_at(progress)
         shifts = rng.integers(-UNIT, UNIT + 1, (self.copies, n, 2)) * (self.copies > 1)
@@ -147,7 +147,8 @@ class TransformingAutoencoder:
     ) -> tuple[Outcome, Cache]:
         """The `targets` (n, 2) are shifts, in whole pixels. It must draw each image shifted."""
         check_shape("x", x, ("n", *self.image_shape))
-        shifts, sees = self.deal(len(x), progress)
+        x = x - self.background
+        shifts, sees = self.assign_copies(len(x), progress)
         copies = np.concatenate([shifted(x, shift) for shift in shifts])
         (position, p), recognise = self.recognise_forward(params, copies)
         delta = (targets - shifts)[:, :, None].astype(p.dtype) / UNIT  # from a copy to the target
@@ -171,6 +172,7 @@ class TransformingAutoencoder:
     @in_pieces
     def predict(self, params: Params, state: Params, x: Array) -> Array:
         """How far each of the PROBES moves each capsule, and its p: (n, probes, i, 3)."""
+        x = x - self.background
         (before, p), _ = self.recognise_forward(params, x)
         found = []
         for probe in PROBES:
@@ -193,19 +195,10 @@ class TransformingAutoencoder:
 
     def init(self, rng: np.random.Generator) -> tuple[Params, Params]:
         shapes, _ = self.shapes()
-        spreads = {
-            "pose.W": 0.02,
-            "pose.b": 0.1,
-            "generate.W": 1,
-            "generate.b": 1,
-            "patches.w": 0.005,
-        }
-        if self.free_presence:  # sharp units, and capsules that differ, to draw strokes with
-            spreads |= {"pose.W": 0.2, "generate.W": 3, "generate.b": 3}
-        params = he_init(shapes, rng) | {
-            k: normal(shapes[k], std, rng) for k, std in spreads.items()
-        }
-        params["pose.b"][:, 2] = 0 if self.free_presence else FIRST_GATE_LOGIT / GATE_GAIN
+        # Large generation weights give units with sharp edges, which can draw thin strokes.
+        stds = {"pose.W": 0.2, "pose.b": 0.1, "generate.W": 3, "generate.b": 3, "patches.w": 0.005}
+        params = he_init(shapes, rng) | {k: normal(shapes[k], std, rng) for k, std in stds.items()}
+        params["pose.b"][:, 2] = 0
         return params, {}
 
     def floats_per_example(self) -> int:
@@ -218,6 +211,6 @@ def r_squared(found: Array) -> Array:
     return 1 - ((found[..., :2] - PROBES[:, None]) ** 2).mean(axis=(0, 1, 3)) / PROBES.var()
 
 
-def active(found: Array, above: float = 0.5) -> Array:
-    """The capsules whose mean p is above that."""
-    return np.flatnonzero(found[:, 0, :, 2].mean(axis=0) > above)
+def active(found: Array) -> Array:
+    """The capsules that are in use."""
+    return np.flatnonzero(found[:, 0, :, 2].mean(axis=0) > IN_USE)

@@ -5,7 +5,7 @@ from functools import singledispatch
 from matplotlib.figure import Figure
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.papers.glom.model import Glom
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder

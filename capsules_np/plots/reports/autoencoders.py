@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import SubFigure
 
 from capsules_np._arrays import Array, Params
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.papers.clustering import k_means_on_scenes
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
@@ -94,7 +94,9 @@ def scae_report(
     loss, error, usage = top.subplots(1, 3)
     draw_losses(loss, run)
     draw_errors(error, run)
-    classes, presences = np.unique(test.labels), scores**2 if model.independent else scores
+    test = test.take(slice(None, None, 1 + len(test) // 2000))  # enough for a mean
+    classes = np.unique(test.labels)
+    presences = model.presences(run.params, run.state, test.pixels())
     means = np.array([presences[test.labels == k].mean(axis=0) for k in classes])
     means = means[:, np.argsort(means.argmax(axis=0))]
     top.colorbar(usage.imshow(means, cmap="Blues", vmin=0, aspect="auto"), ax=usage)

@@ -6,7 +6,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import SubFigure
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.plots.names import class_names
 from capsules_np.plots.reports.curves import draw_errors, draw_losses
 from capsules_np.plots.style import BLUE, show_image, strips

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.papers.glom.model import Glom
 from capsules_np.papers.glom.worms import SIDE
 from capsules_np.plots.reports.curves import draw_errors, draw_losses

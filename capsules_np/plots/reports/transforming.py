@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from capsules_np._arrays import Array, Params
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.layers.windows import shifted
 from capsules_np.papers.transforming.model import (
     IN_USE,
@@ -86,12 +86,12 @@ def transforming_report(
     draw_shifts(shifts, found)
     draw_capsules(capsules, found)
 
-    x = test.pixels(np.arange(14) % len(test))
+    x = test.pixels(np.arange(14) % len(test)) - model.background
     moves = np.resize(PROBES, (len(x), 2))
     (position, p), _ = model.recognise_forward(run.params, x)
     drawn, _ = model.generate_forward(run.params, position + moves[:, None] / UNIT, p)
     rows = {"input": x, "shifted": shifted(x, moves), "output": drawn}
-    show_rows(middle.subplots(3, len(x)), rows)
+    show_rows(middle.subplots(3, len(x)), {k: row + model.background for k, row in rows.items()})
     bottom.suptitle(
         "The most present capsules' patches, for the first image (blue adds ink, red removes it)"
     )

@@ -4,13 +4,10 @@ python record.py FOLDER
 """
 
 import argparse
-import importlib
-import inspect
 import json
-import pkgutil
 import sys
 import tempfile
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from itertools import islice
 from pathlib import Path
 
@@ -19,50 +16,11 @@ from capsules_np.checks.tiny import tiny_models
 from capsules_np.cli.data import data_for
 from capsules_np.training.settings import RECIPES
 
-from capsules_np import models, ops, routing
 from capsules_np.checks.cases import operation_cases
 from capsules_np.cli import main
 from capsules_np.cli.arguments import build_parser
 from capsules_np.training import load_bundled, load_checkpoint, scheduled_rate
 from capsules_np.training.run import Run, first_checkpoint
-
-PACKAGES = ("ops", "routing", "models", "datasets", "training", "checks", "cli")
-
-
-def arguments(function):
-    return [
-        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def describe(thing):
-    described = {"arguments": arguments(thing), "members": {}}
-    if is_dataclass(thing):
-        described["members"] = dict.fromkeys(field.name for field in fields(thing))
-        for name, member in vars(thing).items():
-            if name[0] != "_":
-                described["members"][name] = (
-                    arguments(member) if inspect.isfunction(member) else None
-                )
-    return described
-
-
-def names():
-    """The public names, and every function and class in the modules that they come from."""
-    found = {}
-    homes = {"capsules_np.datasets.bundled"}
-    for package in (importlib.import_module(f"capsules_np.{name}") for name in PACKAGES):
-        for name in package.__all__:
-            found[f"{package.__name__}:{name}"] = describe(getattr(package, name))
-            homes.add(getattr(package, name).__module__)
-    for package in (ops, routing, models):
-        homes |= {m.name for m in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")}
-    for home in sorted(homes):
-        for name, thing in vars(importlib.import_module(home)).items():
-            if name[0] != "_" and getattr(thing, "__module__", None) == home:
-                found.setdefault(f"{home}:{name}", None)
-    return found
 
 
 def flags():
@@ -130,7 +88,6 @@ def bundled(arrays):
 if __name__ == "__main__":
     folder, arrays = Path(sys.argv[1]), {}
     record = {
-        "names": names(),
         "flags": flags(),
         "operations": operations(arrays),
         "models": list(tiny_models()),

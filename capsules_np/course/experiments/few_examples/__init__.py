@@ -6,7 +6,7 @@ import numpy as np
 
 from capsules_np.course.experiments.common import RIVALS, accuracy_of, digits
 from capsules_np.course.experiments.runs import best_rate, learn, runs_of
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 
 SIZES, STEPS = (10, 100), 300
 NAMED = {f"{size} a class": size for size in SIZES}

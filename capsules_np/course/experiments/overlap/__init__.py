@@ -18,7 +18,7 @@ from capsules_np.course.experiments.runs import (
     followed,
     runs_of,
 )
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 from capsules_np.papers.catalogue import build_model
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.run import Run
@@ -45,7 +45,7 @@ def start(rival: str, *, steps: int, seed: int, rate: float) -> Run:
         name, digits()[0], steps=steps, seed=seed, rate=rate, model=model, batch_at=batch_at
     )
     if name in LOSSES:
-        run.stand_in = LOSSES[name](model)
+        run.objective = LOSSES[name](model)
     return run
 
 

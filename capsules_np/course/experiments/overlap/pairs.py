@@ -3,8 +3,8 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.augment import random_shift, random_turn
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.augment import random_rotation, random_shift
+from capsules_np.datasets.split import Split
 
 SHIFT = 4  # each digit moves by up to this much, in a frame that much larger all round
 
@@ -19,7 +19,7 @@ def pairs(
     rows = rng.integers(len(source), size=(n, 2))
     while (alike := source.labels[rows[:, 0]] == source.labels[rows[:, 1]]).any():
         rows[alike, 1] = rng.integers(len(source), size=alike.sum())
-    x = random_turn(source.pixels(rows.T.ravel()), rng, degrees=degrees, scale=0)
+    x = random_rotation(source.pixels(rows.T.ravel()), rng, degrees=degrees, scale=0)
     framed = np.pad(x, ((0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT), (0, 0)))
     first, second = np.split(random_shift(framed, rng, pixels=SHIFT), 2)
     return np.concatenate([first, second], axis=3), source.labels[rows]

@@ -6,8 +6,8 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.course.experiments.common import digits
-from capsules_np.datasets.dataset import Split
 from capsules_np.datasets.scenes import TOUCHING, Truth, scenes_of, shuffled
+from capsules_np.datasets.split import Split
 from capsules_np.inference.parse import Parse, geometric_model, parse
 from capsules_np.papers.geometric.parts import SMOOTH, filtered
 from capsules_np.papers.geometric.scene import find_objects

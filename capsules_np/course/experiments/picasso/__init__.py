@@ -9,7 +9,7 @@ from capsules_np._arrays import Array, pieces
 from capsules_np.course.experiments.common import RIVALS, Linear
 from capsules_np.course.experiments.picasso.faces import FAULTS, KINDS, MISSES, face_images
 from capsules_np.course.experiments.runs import best_rate, learn, runs_of
-from capsules_np.datasets.dataset import Split
+from capsules_np.datasets.split import Split
 
 STEPS = 1000
 SEEDS, RATES_FROM = (0, 1, 2, 3, 4), ("faces",)

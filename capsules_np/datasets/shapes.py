@@ -1,12 +1,14 @@
-"""Folding flat rows of pixels into images."""
+"""Folding flat rows of pixels into images, and checking the shape of what comes out."""
 
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
-from capsules_np.datasets.readers.source import Options, Shape
+
+Shape = tuple[int, ...]  # (height, width), or (height, width, channels)
 
 MAX_CHANNELS = 4
 WIDEST = 4  # a size is only suggested if neither side is over this many times the other
@@ -25,9 +27,9 @@ def shape_for(pixels: int, wanted: Shape | None) -> Shape | None:
     return None
 
 
-def shapes_to_try(options: Options) -> list[Shape | None]:
+def shapes_to_try(image_size: Shape | None, row_shape: Shape | None) -> list[Shape | None]:
     """None stands for a square, which is resized later if another size is wanted."""
-    return [options.row_shape] if options.row_shape else [options.image_size, None]
+    return [row_shape] if row_shape else [image_size, None]
 
 
 def likely_size(pixels: int) -> Shape | None:
@@ -38,9 +40,9 @@ def likely_size(pixels: int) -> Shape | None:
     )
 
 
-def misfit(pixels: int, options: Options) -> InputError:
+def misfit(pixels: int, image_size: Shape | None, row_shape: Shape | None) -> InputError:
     problem = f"has {pixels} pixels in each row, which do not make "
-    wanted = options.row_shape or options.image_size
+    wanted = row_shape or image_size
     problem += f"an image of {by(wanted, ' x ')}" if wanted else "a square image"
     spare = [k for k in range(1, 4) if shape_for(pixels - k, None)]
     remedies = [f"remove the {spare[0]} column(s) that hold no pixels"] if spare else []
@@ -51,12 +53,19 @@ def misfit(pixels: int, options: Options) -> InputError:
     return InputError(f"{problem}; {remedy}")
 
 
-def row_shape_of(x: Array, options: Options, notes: list[str]) -> Shape:
-    """(height, width, channels), or (channels, height, width) if each colour has a plane."""
-    shapes = (shape_for(x.shape[1], wanted) for wanted in shapes_to_try(options))
+def row_shape_of(
+    x: Array, image_size: Shape | None, row_shape: Shape | None, notes: list[str]
+) -> Shape | None:
+    """(height, width, channels), or (channels, height, width) if each colour has a plane.
+
+    It is None if x does not hold flat rows.
+    """
+    if x.ndim != 2 or not x.size:
+        return None
+    shapes = (shape_for(x.shape[1], wanted) for wanted in shapes_to_try(image_size, row_shape))
     if not (shape := next(filter(None, shapes), None)):
-        raise misfit(x.shape[1], options)
-    if shape[2] == 1 or (options.row_shape and options.row_shape[2:]):
+        raise misfit(x.shape[1], image_size, row_shape)
+    if shape[2] == 1 or (row_shape and row_shape[2:]):
         return shape
     planes = (shape[2], *shape[:2])
     if x.dtype.kind in "buif" and shape[1] > MAX_CHANNELS and _in_planes(x, planes):
@@ -88,9 +97,38 @@ def _in_planes(x: Array, planes: Shape) -> bool:
     )
 
 
-def as_images(x: Array, row_shape: Shape | None) -> Array:
-    """Flat rows are folded, and channels that come first are put last."""
-    if row_shape and x.ndim == 2:
-        x = x.reshape(len(x), *row_shape) if x.shape[1] == math.prod(row_shape) else x
-    channels_first = x.ndim == 4 and x.shape[1] <= MAX_CHANNELS < x.shape[3]
-    return x.transpose(0, 2, 3, 1) if channels_first else x
+def as_array(x: ArrayLike, shape: Shape | None) -> Array:
+    """Images from a program. Without the batch's axis, one image would be taken for many."""
+    try:
+        x = np.asarray(x)
+    except ValueError:
+        raise InputError("x holds images of several sizes; resize them to one") from None
+    if shape and x.shape in (shape, shape[:2]) and math.prod(x.shape[1:]) != math.prod(shape):
+        raise InputError(
+            f"x must have shape (n, {by(shape, ', ')}), but has shape {x.shape}; "
+            "for one image, pass x[None]"
+        )
+    return x
+
+
+def as_images(x: Array, row_shape: Shape | None, name: str = "x") -> Array:
+    """(n, height, width, channels): flat rows are folded, and channels that come first go last."""
+    images = x
+    if row_shape and x.shape[1:] == (math.prod(row_shape),):
+        images = x.reshape(len(x), *row_shape)
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.ndim == 4 and images.shape[1] <= MAX_CHANNELS < images.shape[3]:
+        images = images.transpose(0, 2, 3, 1)
+
+    if images.ndim != 4 or images.size == 0 or images.shape[3] > MAX_CHANNELS:
+        raise InputError(
+            f"{name} has shape {x.shape}; it must be (images, height, width) or "
+            f"(images, height, width, channels), not empty, with at most {MAX_CHANNELS} channels"
+        )
+    if x.dtype.kind not in "buif":
+        raise InputError(f"{name} holds {x.dtype}; pixels must be numbers")
+    if x.dtype.kind == "f" and not (np.isfinite(x.min()) and np.isfinite(x.max())):
+        row = np.isfinite(images).all(axis=(1, 2, 3)).argmin()
+        raise InputError(f"{name}[{row}] has a pixel that is NaN or infinite; mend or remove it")
+    return images
