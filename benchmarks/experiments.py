@@ -8,18 +8,42 @@ A run that is already recorded with the same settings is skipped, so it is safe 
 
 import argparse
 import json
-from importlib import import_module
 
 import numpy as np
 
 from capsules_np._errors import InputError
 from capsules_np._files import atomic_write
 from capsules_np.cli.arguments import count
-from capsules_np.course.experiments.records import EXPERIMENTS, read_record, record_path
+from capsules_np.course.experiments import (
+    ablation,
+    agreement,
+    attacks,
+    few_examples,
+    frames,
+    overlap,
+    parses,
+    picasso,
+    rates,
+    views,
+)
+from capsules_np.course.experiments.records import read_record, record_path
 from capsules_np.course.experiments.runs import best_rate
 from capsules_np.training.threads import Map, keep_freed_memory, workers
 
-SEEDS = (0, 1, 2)
+# `rates` comes first, since it chooses the learning rates that the others use.
+EXPERIMENTS = {
+    "rates": rates,
+    "picasso": picasso,
+    "few_examples": few_examples,
+    "frames": frames,
+    "views": views,
+    "attacks": attacks,
+    "ablation": ablation,
+    "overlap": overlap,
+    "parses": parses,
+    "agreement": agreement,
+}
+SEEDS = (0, 1, 2)  # for an experiment that names none of its own
 
 
 def rounded(results: dict) -> dict:
@@ -27,7 +51,7 @@ def rounded(results: dict) -> dict:
 
 
 def run_experiment(name: str, parallel: Map, again: bool) -> None:
-    experiment, path = import_module(f"capsules_np.course.experiments.{name}"), record_path(name)
+    experiment, path = EXPERIMENTS[name], record_path(name)
     seeds = getattr(experiment, "SEEDS", SEEDS)
     wanted = [settings | {"seed": seed} for seed in seeds for settings in experiment.RUNS]
     heading = {"command": f"python benchmarks/experiments.py {name}", "seeds": list(seeds)}

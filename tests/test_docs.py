@@ -135,5 +135,5 @@ def test_the_table_of_claims_gives_the_recorded_figures_and_verdicts():
     claims = [*FACES, *VIEWS, *FEW_EXAMPLES, OVERLAP, *attacks, *ABLATION]
     for cells, claim in zip(rows, claims, strict=True):
         ours, theirs, gain = claim.figures(2 * claim.steps)
-        scores = f"`{claim.capsules}` {ours} | `{claim.rival}` {theirs}"
+        scores = f"`{claim.capsules}` {ours} | `{claim.baseline}` {theirs}"
         assert cells == f"{scores} | {gain} | {claim.verdict()} |"

@@ -22,16 +22,22 @@ import numpy as np
 from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.experiments import claims, frames, picasso, rates, views
 from capsules_np.course.experiments import runs as full_runs
-from capsules_np.course.experiments.common import RIVALS, held_out_digits
+from capsules_np.course.experiments.common import COMPARED_MODELS, held_out_digits
 from capsules_np.course.experiments.picasso.faces import (
     CONTROLS,
     FAULTS,
     KINDS,
-    MISSES,
+    NEAR_MISSES,
     face_images,
 )
-from capsules_np.course.experiments.records import recorded, spread
-from capsules_np.course.experiments.verdicts import FAILS, HOLDS, Gain, compared
+from capsules_np.course.experiments.records import (
+    FAILS,
+    HOLDS,
+    Gain,
+    compared,
+    mean_and_range,
+    recorded,
+)
 from capsules_np.course.figures.charts import bands, dots, image_rows, panels, validation_curves
 from capsules_np.course.figures.clusters import vote_chain
 from capsules_np.course.figures.network_diagrams import cnn_network
@@ -59,7 +65,7 @@ sizes = [
 print(f"small has {sizes[0]:,} parameters, and cnn {sizes[1]:,}")
 assert math.isclose(*sizes, rel_tol=0.01)
 
-shown = {"faces": RIVALS, "digits": RIVALS}  # `rates.SEARCHED` has them all
+shown = {"faces": COMPARED_MODELS, "digits": COMPARED_MODELS}  # `rates.SEARCHED` has them all
 for data, names in shown.items():
     assert set(names) <= set(rates.SEARCHED[data])
     print(f"Validation accuracy on {data}, at each rate")
@@ -98,7 +104,7 @@ rival = np.array([0.80, 0.78, 0.81, 0.79, 0.80])
 for gains in ([5, 4, 6, 3, 5], [1, 0, -1, 0, 1], [6, -5, 4, -3, -1]):  # try your own
     gain = Gain.between(rival + np.array(gains) / 100, rival)
     assert same(100 * (gain.high - gain.mean), 2.78 * np.std(gains, ddof=1) / np.sqrt(5), 0.01)
-    print(f"gains of {gains}: {gain} points, so: {gain.verdict(matters=0.03)}")
+    print(f"gains of {gains}: {gain} points, so: {gain.verdict(threshold=0.03)}")
 
 # %% [markdown]
 r"""
@@ -119,7 +125,7 @@ The training images matter most. If the only non-faces were made of other parts,
 """
 
 # %%
-image_rows({kind: face_images(kind, 10, rng) for kind in ("face", *MISSES)})
+image_rows({kind: face_images(kind, 10, rng) for kind in ("face", *NEAR_MISSES)})
 
 # %% [markdown]
 r"""
@@ -137,7 +143,7 @@ assert train.labels.mean() == 0.5
 
 live = {}
 for name in ("small", "cnn"):
-    live[name], _ = full_runs.learn(
+    live[name], _ = full_runs.train_with_curve(
         name, train, held.take(slice(10)), steps=250, seed=0, rate=0.004
     )
     found = picasso.measure(live[name], picasso.held_out(100))
@@ -181,11 +187,11 @@ First, did they finish learning? A line is the mean of five seeds, and its band 
 """
 
 # %%
-validation_curves("picasso", RIVALS, picasso.STEPS)
+validation_curves("picasso", COMPARED_MODELS, picasso.STEPS)
 
 print("Called a face, in per cent:")
 print(f"{'':18}", *(f"{kind:>8}" for kind in KINDS))
-for run in sorted(picasso.RUNS, key=lambda run: run["model"] not in RIVALS):
+for run in sorted(picasso.RUNS, key=lambda run: run["model"] not in COMPARED_MODELS):
     shares = (100 * recorded("picasso", kind, **run).mean() for kind in KINDS)
     print(f"{run['model']:11} {run['steps']:6}", *(f"{share:8.1f}" for share in shares))
 
@@ -201,7 +207,7 @@ right = {
         kind: 100 * recorded("picasso", f"face or {kind}", model=name, steps=2 * picasso.STEPS)
         for kind in FAULTS
     }
-    for name in RIVALS
+    for name in COMPARED_MODELS
 }
 dots(right, "true and wrong faces told apart (%)", title="Recorded: the longer runs, a dot a seed")
 for claim in claims.FACES:
@@ -218,7 +224,7 @@ both too much and too little, so we try a rule that can.
 outranks = {
     kind: {
         name: recorded("picasso", f"face outranks {kind}", model=name, steps=2 * picasso.STEPS)
-        for name in RIVALS
+        for name in COMPARED_MODELS
     }
     for kind in FAULTS
 }
@@ -236,7 +242,7 @@ assert [claim.verdict() for claim in claims.FACES] == [FAILS, HOLDS, FAILS]
 assert Gain.between(*outranks["size"].values()).low > 0
 assert round(100 * outranks["size"]["cnn"].mean()) == 94 and outranks["angle"]["cnn"].mean() > 0.99
 assert right["cnn"]["size"].mean() < 100 * by_ink < right["small"]["size"].mean()
-for name in RIVALS:
+for name in COMPARED_MODELS:
     assert all(recorded("picasso", kind, model=name).max() == 0 for kind in CONTROLS)
 
 # %% [markdown]
@@ -321,13 +327,13 @@ Live, we try the bundled weights on a few digits.
 x, labels = held_out_digits(200)
 image_rows(
     {
-        kind: [views.changed(x[:1], kind, a)[0] for a in amounts]
+        kind: [views.transformed(x[:1], kind, a)[0] for a in amounts]
         for kind, amounts in views.AMOUNTS.items()
     }
 )
 
 assert all(run.settings.rotation == run.settings.scale == 0 for run in bundled.values())
-assert np.allclose(views.changed(x[:1], "rotation", 90)[0], np.rot90(x[0], -1), atol=1e-4)
+assert np.allclose(views.transformed(x[:1], "rotation", 90)[0], np.rot90(x[0], -1), atol=1e-4)
 
 for name, run in bundled.items():
     found = views.measure(run, x, labels)
@@ -349,7 +355,7 @@ control is `turned cnn` against `cnn`. Did they finish learning?
 
 # %%
 steps = full_runs.DIGIT_STEPS
-validation_curves("views", RIVALS, steps)
+validation_curves("views", COMPARED_MODELS, steps)
 validation_curves("views", ("em", "geometric", "turned cnn"), steps)
 
 # %% [markdown]
@@ -382,7 +388,7 @@ assert round(100 * (ordinary["cnn"] - ordinary["geometric"])) == 3
 for name in views.MODELS:
     ends = [recorded("views", "validation", model=name, steps=k * steps)[:, -1] for k in (1, 2)]
     gained = 100 * np.mean(ends[1] - ends[0])
-    assert 0.1 < gained < 0.3 if name in RIVALS else 0.5 < gained < 1.7
+    assert 0.1 < gained < 0.3 if name in COMPARED_MODELS else 0.5 < gained < 1.7
 
 # %% [markdown]
 r"""
@@ -399,7 +405,7 @@ was not fitted to. For the CNN's last hidden layer, and for raw pixels, we use t
 read = {m: recorded("views", "angle", model=m, steps=2 * steps) for m in ("small", "em", "cnn")}
 read["pixels"] = recorded("views", "angle", model="linear")
 for name, shares in read.items():
-    print(f"{name:6} R² {spread(shares)}")
+    print(f"{name:6} R² {mean_and_range(shares)}")
 
 # %% tags=["confirm"]
 assert 0.3 < read["em"].mean() < read["small"].mean() < read["pixels"].mean() < read["cnn"].mean()

@@ -12,10 +12,9 @@ import numpy as np
 
 from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.experiments import claims, few_examples, frames, overlap
-from capsules_np.course.experiments.common import RIVALS, digits
+from capsules_np.course.experiments.common import COMPARED_MODELS, digits
 from capsules_np.course.experiments.overlap import pairs
-from capsules_np.course.experiments.records import recorded
-from capsules_np.course.experiments.verdicts import FAILS, HOLDS, UNKNOWN, Gain, compared
+from capsules_np.course.experiments.records import FAILS, HOLDS, UNKNOWN, Gain, compared, recorded
 from capsules_np.course.figures.charts import dots, image_rows, validation_curves
 from capsules_np.plots.reports.autoencoders import tinted
 
@@ -34,7 +33,7 @@ per_class, (training_digits, _, _) = 10, digits()
 few = few_examples.subset(training_digits, per_class=per_class, seed=0)
 assert (np.bincount(few.labels) == per_class).all()
 
-for name in RIVALS:
+for name in COMPARED_MODELS:
     found = few_examples.run(model=name, per_class=per_class, steps=60, seed=0, tests=1000)
     print(f"live, too short for a verdict: {name:5} {found['accuracy']:.1%}")
 
@@ -47,7 +46,7 @@ The gain is small, so there are 15 seeds, and none of them was used to choose a 
 # %%
 for size in few_examples.SIZES:
     note = f", {size} a class"
-    validation_curves("few_examples", RIVALS, few_examples.STEPS, note, per_class=size)
+    validation_curves("few_examples", COMPARED_MODELS, few_examples.STEPS, note, per_class=size)
 
 # %% [markdown]
 r"""
@@ -61,7 +60,7 @@ wrong = {
         f"{claim.settings['per_class']} a class": 100 * (1 - claim.scores(name, claim.steps))
         for claim in claims.FEW_EXAMPLES
     }
-    for name in (*RIVALS, "better-fed cnn")
+    for name in (*COMPARED_MODELS, "better-fed cnn")
 }
 dots(wrong, "test digits wrong (%)", title="Recorded: a dot a seed")
 for claim in claims.FEW_EXAMPLES:
@@ -91,7 +90,7 @@ There are five seeds and 2,000 test digits. The runs have one length only, so th
 """
 
 # %%
-for data in few_examples.NAMED:
+for data in few_examples.PER_CLASS:
     steps = frames.STEPS[data]
     validation_curves("frames", frames.MODELS, steps, f", {data}", doubled=False, data=data)
 
@@ -101,13 +100,13 @@ def on_few(data, measure, rival):
 
 
 print("geometric has its frames built in")
-for data in few_examples.NAMED:
+for data in few_examples.PER_CLASS:
     for rival in ("cnn", "turned cnn"):
         print(f"{data}, upright:   {compared(on_few(data, 'accuracy', rival))}")
         print(f"{data}, any angle: {compared(on_few(data, 'accuracy, any angle', rival))}")
 
 # %% tags=["confirm"]
-for data in few_examples.NAMED:
+for data in few_examples.PER_CLASS:
     assert Gain.between(*on_few(data, "accuracy", "cnn").values()).high < -0.03
     assert Gain.between(*on_few(data, "accuracy, any angle", "cnn").values()).low > 0.5
     assert abs(Gain.between(*on_few(data, "accuracy", "turned cnn").values()).mean) < 0.02
@@ -136,9 +135,9 @@ assert np.allclose(x[..., 0], np.minimum(apart[..., 0] + apart[..., 1], 1))
 assert (labels[:, 0] != labels[:, 1]).all()
 image_rows({"one digit": apart[:8, :, :, 0], "another": apart[:8, :, :, 1], "the input": x[:8]})
 
-for name in RIVALS:
+for name in COMPARED_MODELS:
     trained = overlap.start(name, steps=60, seed=0, rate=0.004).finish()
-    error = 1 - pairs.named(trained.predict(x), labels).mean()
+    error = 1 - pairs.in_top_two(trained.predict(x), labels).mean()
     size = sum(p.size for key, p in trained.params.items() if "decoder" not in key)
     print(f"live, too short for a verdict: {name:5} ({size:,} parameters) misses {error:.0%}")
 
@@ -171,7 +170,7 @@ The capsules do draw the two digits apart, which the CNN cannot do, having no de
 
 # %%
 claim = claims.OVERLAP
-validation_curves("overlap", RIVALS, claim.steps)
+validation_curves("overlap", COMPARED_MODELS, claim.steps)
 
 # %% [markdown]
 r"""
@@ -184,23 +183,28 @@ An average could hide the cases that the claim is about, so we also score the fi
 # %%
 measures = "accuracy", "both right", "most overlapped"
 print(f"{'':16}", *(f"{measure:>16}" for measure in measures))
-for run in sorted(overlap.RUNS, key=lambda run: run["model"] not in RIVALS):
-    if run["model"] in (*RIVALS, "linear"):
+for run in sorted(overlap.RUNS, key=lambda run: run["model"] not in COMPARED_MODELS):
+    if run["model"] in (*COMPARED_MODELS, "linear"):
         shares = (recorded("overlap", measure, **run).mean() for measure in measures)
         print(f"{run['model']:10} {run['steps']:5}", *(f"{share:16.1%}" for share in shares))
 print(f"{claim}\n  The control gains {claim.control_gain()}")
 
-hardest = {m: recorded("overlap", measures[2], model=m, steps=2 * claim.steps) for m in RIVALS}
+hardest = {
+    m: recorded("overlap", measures[2], model=m, steps=2 * claim.steps) for m in COMPARED_MODELS
+}
 print(f"On the most overlapped, in the longer runs: {compared(hardest)}")
 
 # %% tags=["confirm"]
 shorter, longer = (
-    {name: claim.scores(name, k * claim.steps).mean() for name in RIVALS} for k in (1, 2)
+    {name: claim.scores(name, k * claim.steps).mean() for name in COMPARED_MODELS} for k in (1, 2)
 )
 assert claim.verdict() == FAILS and claim.gain(2 * claim.steps).high < 0
 assert longer["small"] - shorter["small"] < 0.01 < longer["cnn"] - shorter["cnn"]
-assert [round(100 * (1 - longer[name])) for name in RIVALS] == [11, 9]
-both = [recorded("overlap", "both right", model=m, steps=2 * claim.steps).mean() for m in RIVALS]
+assert [round(100 * (1 - longer[name])) for name in COMPARED_MODELS] == [11, 9]
+both = [
+    recorded("overlap", "both right", model=m, steps=2 * claim.steps).mean()
+    for m in COMPARED_MODELS
+]
 assert [round(100 * (1 - share)) for share in both] == [21, 17]
 assert Gain.between(*hardest.values()).high < 0
 
@@ -267,7 +271,7 @@ chance_error = None
 @Exercise
 def check_1(answer):
     scores = np.random.default_rng(0).random((50_000, 10))
-    found = pairs.named(scores, np.tile([3, 7], (50_000, 1)))
+    found = pairs.in_top_two(scores, np.tile([3, 7], (50_000, 1)))
     assert 0 <= answer <= 1, "Give a share, between 0 and 1."
     assert not same(answer, found.mean(), 0.05), "That is the share of digits that it finds."
     assert not same(answer, 1 - found.all(axis=1).mean(), 0.01), (

@@ -17,8 +17,7 @@ from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.experiments import ablation, attacks, claims, fgsm
 from capsules_np.course.experiments import runs as full_runs
 from capsules_np.course.experiments.common import accuracy_of, digits, held_out_digits
-from capsules_np.course.experiments.records import recorded
-from capsules_np.course.experiments.verdicts import FAILS, HOLDS, UNKNOWN
+from capsules_np.course.experiments.records import FAILS, HOLDS, UNKNOWN, recorded
 from capsules_np.course.figures.charts import bands, dots, image_rows, panels, validation_curves
 from capsules_np.training import load_bundled
 
@@ -45,7 +44,7 @@ Taking only the sign gives every pixel the largest move that is allowed, however
 iterated attack below, and no advantage against a transferred one. We have MNIST, and far smaller models: `em` is our matrix capsules.
 
 Which $L$? The margin loss is exactly zero for a confident, right answer, and so is its gradient. An attack on it would leave such images untouched, and the network
-would look robust. So we attack the **lead**: the best wrong class's score, less the true class's. That always has a gradient.
+would look robust. So we attack the **score gap**: the best wrong class's score, less the true class's. That always has a gradient.
 
 An image has too many pixels to check one by one. So the cell nudges them all along one random direction, and checks that the loss changes by the gradient's dot product
 with that direction. Then it attacks.
@@ -53,20 +52,20 @@ with that direction. Then it attacks.
 
 
 # %% tags=["eq:fgsm"]
-def lead_and_gradient(fitted, images):
-    return fgsm.loss_and_gradient(fitted, images, T[: len(images)], loss="lead")
+def gap_and_gradient(fitted, images):
+    return fgsm.loss_and_gradient(fitted, images, T[: len(images)], loss="score gap")
 
 
 epsilon, rows = 50 / 255, {"image": x[:8]}
 for name, fitted in rivals.items():
     image = x[:1] + rng.uniform(0, 0.01, x[:1].shape)  # blank pixels would tie in max pooling
     direction = rng.standard_normal(image.shape)
-    _, dx = lead_and_gradient(fitted, image)
-    above, _ = lead_and_gradient(fitted, image + 1e-7 * direction)
-    below, _ = lead_and_gradient(fitted, image - 1e-7 * direction)
+    _, dx = gap_and_gradient(fitted, image)
+    above, _ = gap_and_gradient(fitted, image + 1e-7 * direction)
+    below, _ = gap_and_gradient(fitted, image - 1e-7 * direction)
     assert same((dx * direction).sum(), (above - below) / 2e-7, 1e-3)
 
-    _, dx = lead_and_gradient(fitted, x[:8])
+    _, dx = gap_and_gradient(fitted, x[:8])
     attacked = np.clip(x[:8] + epsilon * np.sign(dx), 0, 1)
     assert np.allclose(attacked, fgsm.attack(fitted, x[:8], T[:8], epsilon=epsilon), atol=1e-6)
     rows[f"against {name}"] = attacked
@@ -80,7 +79,7 @@ You can still read every one. A gradient can be a poor guide over so long a step
 - The **transferred** attack is the iterated one, worked out on *another* model, so the attacker needs no gradient of ours. If it beats a direct attack, that one was too weak.
 - **Noise** moves each pixel by $\pm\epsilon$ at random.
 
-Here "FGSM" attacks the lead, and we also try it on the loss that each model was trained with. Live, each model gets the worse of the transferred attacks from the other two.
+Here "FGSM" attacks the score gap, and we also try it on the loss that each model was trained with. Live, each model gets the worse of the transferred attacks from the other two.
 """
 
 # %%
@@ -176,7 +175,7 @@ With the CNN as the only source, both kinds of capsule are ahead in the longer r
 
 None of the three is robust. At $\epsilon = 50/255$ the iterated attack leaves each under 4%, where `hardened cnn`, which trained at that size, keeps 87%. And both kinds of capsule suffer far more than the CNN from heavy random noise.
 
-The choice of attack matters more than the choice of model. At $\epsilon = 50/255$, `small` keeps 81% under FGSM on its training loss, 50% under FGSM on the lead, and 3% under the iterated attack.
+The choice of attack matters more than the choice of model. At $\epsilon = 50/255$, `small` keeps 81% under FGSM on its training loss, 50% under FGSM on the score gap, and 3% under the iterated attack.
 
 > **Aside: if you read other tutorials.** A high accuracy under attack is sometimes quoted from one FGSM step on the training loss. For a CapsNet, that is by far the most
 > flattering of our attacks.

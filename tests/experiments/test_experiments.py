@@ -1,5 +1,4 @@
 import json
-from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,12 +11,16 @@ from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.checks import numerical_gradient, relative_error
 from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.course.experiments import (
+    ablation,
     agreement,
     attacks,
     few_examples,
     fgsm,
     frames,
+    overlap,
+    parses,
     picasso,
+    rates,
     records,
     views,
 )
@@ -36,7 +39,7 @@ def untrained(model, params):
     return SimpleNamespace(model=model, params=params, classes="abc")
 
 
-@pytest.mark.parametrize("loss", ["lead", "training"])
+@pytest.mark.parametrize("loss", ["score gap", "training"])
 @pytest.mark.parametrize("name", ["small", "em", "cnn"])
 def test_the_gradient_of_the_image(name, loss, rng):
     model = tiny_models()[name]
@@ -55,7 +58,9 @@ def test_an_attack_raises_the_loss_and_keeps_within_bounds(rounds, rng):
     fitted = untrained(model, params)
     moved = fgsm.attack(fitted, x, targets, epsilon=0.02, rounds=rounds)
     assert np.abs(moved - x).max() == pytest.approx(0.02) and 0 <= moved.min() <= moved.max() <= 1
-    before, after = (fgsm.loss_and_gradient(fitted, i, targets, loss="lead")[0] for i in (x, moved))
+    before, after = (
+        fgsm.loss_and_gradient(fitted, i, targets, loss="score gap")[0] for i in (x, moved)
+    )
     assert after > before
 
 
@@ -76,22 +81,22 @@ def test_the_baselines_gradient_of_the_image(rng):
     linear, x, targets = Linear(rng.standard_normal((13, 3))), rng.random((3, 3, 4, 1)), np.eye(3)
 
     def both(x):
-        return fgsm.loss_and_gradient(linear, x, targets, loss="lead")
+        return fgsm.loss_and_gradient(linear, x, targets, loss="score gap")
 
     assert relative_error(both(x)[1], numerical_gradient(lambda x: both(x)[0], x)) < 1e-6
 
 
-def test_a_hardened_model_learns_from_a_batch_that_is_half_attacked(rng):
+def test_adversarial_training_learns_from_a_batch_that_is_half_attacked(rng):
     model = tiny_models()["cnn"]
     params, state, x, targets = tiny_problem(model, rng)
-    half, hardened = len(x) // 2, fgsm.Hardened(model)
+    half, adversarial = len(x) // 2, fgsm.AdversarialTraining(model)
     moved = fgsm.attack(
         untrained(model, params), x[:half], targets[:half], epsilon=50 / 255, rounds=3
     )
     expected, _ = model.loss_forward(params, state, np.r_[moved, x[half:]], targets)
-    assert hardened.loss_forward(params, state, x, targets)[0].loss == expected.loss
+    assert adversarial.loss_forward(params, state, x, targets)[0].loss == expected.loss
     assert expected.loss > model.loss_forward(params, state, x, targets)[0].loss
-    assert max(model_errors(hardened, rng, (params, state, x, targets)).values()) < 1e-6
+    assert max(model_errors(adversarial, rng, (params, state, x, targets)).values()) < 1e-6
 
 
 def test_a_transferred_attack_comes_from_the_worst_source():
@@ -99,14 +104,14 @@ def test_a_transferred_attack_comes_from_the_worst_source():
     assert curves["transferred"] == curves["iterated"] == curves["from cnn"] < curves["from small"]
 
 
-@pytest.mark.parametrize("rival", full_runs.TUNED)
-def test_every_rival_sees_the_same_digits_in_the_same_order(rival, mnist):
-    def labels_and_ink(rival):
-        run = full_runs.start(rival, mnist.test.take(slice(200)), steps=2, seed=3, rate=0.01)
+@pytest.mark.parametrize("model_label", full_runs.TUNED)
+def test_every_model_sees_the_same_digits_in_the_same_order(model_label, mnist):
+    def labels_and_ink(model_label):
+        run = full_runs.start(model_label, mnist.test.take(slice(200)), steps=2, seed=3, rate=0.01)
         x, T = map(np.concatenate, zip(*map(run.batch_at, range(run.total_steps)), strict=True))
         return T.argmax(axis=1).tolist(), x.sum()
 
-    (labels, ink), (wanted, usual) = labels_and_ink(rival), labels_and_ink("cnn")
+    (labels, ink), (wanted, usual) = labels_and_ink(model_label), labels_and_ink("cnn")
     assert labels == wanted and len(labels) == 128 and ink == pytest.approx(usual, rel=0.01)
 
 
@@ -123,7 +128,7 @@ def test_frames_are_measured_upright_and_at_any_angle():
     assert min(found["geometric"].values()) > 0.85
 
 
-def test_a_model_that_ignores_angle_judges_turned_faces_alike():
+def test_a_model_that_ignores_angle_judges_rotated_faces_alike():
     by_ink = SimpleNamespace(predict=lambda x: np.c_[np.full(len(x), 1), x.sum(axis=(1, 2, 3))])
     found = frames.on_faces(by_ink, 4)
     assert found["face"] == found["face, any angle"] == 1
@@ -136,13 +141,13 @@ def test_a_subset_has_as_many_of_each_class(mnist):
 
 def test_the_probe_reads_a_linear_angle_and_not_noise(rng):
     angles, labels, noise = rng.uniform(-45, 45, 600), np.arange(600) // 300, rng.random((600, 20))
-    assert views.readable(noise + angles[:, None], angles, labels) > 0.99
-    assert views.readable(noise, angles, labels) < 0.05
+    assert views.linear_probe(noise + angles[:, None], angles, labels) > 0.99
+    assert views.linear_probe(noise, angles, labels) < 0.05
 
 
-@pytest.mark.parametrize("rival", ["small", "lax cnn", "warned cnn"])
-def test_half_of_the_face_data_is_faces(rival):
-    train, _ = picasso.data_for(rival, seed=0, examples=48)
+@pytest.mark.parametrize("model_label", ["small", "lax cnn", "warned cnn"])
+def test_half_of_the_face_data_is_faces(model_label):
+    train, _ = picasso.data_for(model_label, seed=0, examples=48)
     assert train.images.shape == (48, 28, 28, 1) and train.labels.sum() == 24
 
 
@@ -150,7 +155,7 @@ def test_outranking_is_the_area_under_the_roc_curve_whatever_the_threshold():
     by_ink = np.c_[np.zeros(785), np.r_[np.ones(784), -1000]]  # which rejects everything
     ink = {kind: x.sum(axis=(1, 2, 3), dtype=float) for kind, x in picasso.held_out(20).items()}
     area = mannwhitneyu(ink["face"], ink["size"]).statistic / 20**2
-    assert picasso.outranked(Linear(by_ink), 20)["face outranks size"] == pytest.approx(area)
+    assert picasso.roc_auc(Linear(by_ink), 20)["face outranks size"] == pytest.approx(area)
 
 
 def test_the_controls_are_a_blank_and_a_lone_mouth(rng):
@@ -173,10 +178,15 @@ def test_the_linear_baseline_finds_the_pixel_that_tells(rng):
     assert (fitted.predict(images[300:]).argmax(axis=1) == labels[300:]).all()
 
 
-@pytest.mark.parametrize("name", records.EXPERIMENTS)
-def test_the_record_holds_every_run_that_the_code_describes(name):
+@pytest.mark.parametrize(
+    "experiment",
+    [rates, picasso, few_examples, frames, views, attacks, ablation, overlap, parses, agreement],
+    ids=lambda module: module.__name__,
+)
+def test_the_record_holds_every_run_that_the_code_describes(experiment):
+    name = experiment.__name__.rpartition(".")[2]
     record = json.loads(records.record_path(name).read_text())
-    wanted = import_module(f"capsules_np.experiments.{name}").RUNS
+    wanted = experiment.RUNS
     assert record["command"].endswith(name) and (len(record["seeds"]) >= 3 or name == "rates")
     expected = [settings | {"seed": seed} for seed in record["seeds"] for settings in wanted]
     assert [run["settings"] for run in record["runs"]] == expected

@@ -10,7 +10,7 @@ from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.course.experiments import overlap
 from capsules_np.course.experiments.overlap.losses import TwoDigitLoss, TwoPoseLoss
-from capsules_np.course.experiments.overlap.pairs import named, overlaid, pairs
+from capsules_np.course.experiments.overlap.pairs import in_top_two, overlaid, pairs
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.model import MARGIN, UNIT
 
@@ -26,8 +26,8 @@ def two_digits(rng):
 def two_poses(rng):
     net = tiny_models()["geometric"]
     params, state, blots, _ = geometric_problem(net, rng)
-    apart = np.concatenate([blots, blots[:, ::-1] * blots[::-1]], axis=3)
-    return TwoPoseLoss(net), (params, state, apart, np.eye(3)[LABELS])
+    separate = np.concatenate([blots, blots[:, ::-1] * blots[::-1]], axis=3)
+    return TwoPoseLoss(net), (params, state, separate, np.eye(3)[LABELS])
 
 
 @pytest.mark.parametrize("case", [two_digits, two_poses])
@@ -37,9 +37,9 @@ def test_the_two_digit_loss_has_the_right_gradient(case, rng):
 
 
 def test_each_digit_is_redrawn_from_its_own_capsule(rng):
-    loss, (params, state, apart, targets) = two_digits(rng)
+    loss, (params, state, separate, targets) = two_digits(rng)
     expected = 0
-    for digits, labels in zip(apart, LABELS, strict=True):
+    for digits, labels in zip(separate, LABELS, strict=True):
         v, _ = loss.net.forward(params, overlaid(digits[None]))
         for j, length in enumerate(np.linalg.norm(v[0], axis=1)):
             expected += max(0.9 - length, 0) ** 2 if j in labels else max(length - 0.1, 0) ** 2 / 2
@@ -47,39 +47,43 @@ def test_each_digit_is_redrawn_from_its_own_capsule(rng):
             drawn, _ = decoder_forward(params, v, np.eye(3)[[j]])
             error = np.sum((drawn - digits[..., k].ravel()) ** 2)
             expected += loss.net.reconstruction_weight * error / 2
-    assert loss.loss_forward(params, state, apart, targets)[0].loss == pytest.approx(expected / 2)
+    assert loss.loss_forward(params, state, separate, targets)[0].loss == pytest.approx(
+        expected / 2
+    )
 
 
 def test_each_class_votes_for_its_own_digits_centre(rng):
-    loss, (params, state, apart, targets) = two_poses(rng)
-    presence, network = loss.net.forward(params, *loss.net.training_view(overlaid(apart))[:2])
+    loss, (params, state, separate, targets) = two_poses(rng)
+    presence, network = loss.net.forward(params, *loss.net.training_view(overlaid(separate))[:2])
     expected = 0
     for n, k in np.ndindex(2, 2):
-        j, (row, column) = LABELS[n][k], center_of_mass(apart[n, :, :, k])
+        j, (row, column) = LABELS[n][k], center_of_mass(separate[n, :, :, k])
         upright = [(column + MARGIN) / UNIT, (row + MARGIN) / UNIT, 1, 0]
         astray = np.log(1 + 4 * np.sum((network.V[n, :, j] - upright) ** 2, axis=1))
         expected += loss.net.pose_weight * network.a[n] @ astray - np.log(presence[n, j] + 1e-4)
-    assert loss.loss_forward(params, state, apart, targets)[0].loss == pytest.approx(expected / 2)
+    assert loss.loss_forward(params, state, separate, targets)[0].loss == pytest.approx(
+        expected / 2
+    )
 
 
 @pytest.mark.parametrize(("degrees", "tolerance"), [(0, 1e-5), (180, 0.05)])
 def test_pairs_are_two_whole_digits_of_different_classes(degrees, tolerance, mnist, rng):
     source = mnist.test.take(slice(4))
-    apart, labels = pairs(source, 30, rng, degrees=degrees)
-    assert apart.shape == (30, 36, 36, 2) and (labels[:, 0] != labels[:, 1]).all()
+    separate, labels = pairs(source, 30, rng, degrees=degrees)
+    assert separate.shape == (30, 36, 36, 2) and (labels[:, 0] != labels[:, 1]).all()
     ink = dict(zip(source.labels, source.pixels().sum(axis=(1, 2, 3)), strict=True))
-    assert_allclose(apart.sum(axis=(1, 2)), np.vectorize(ink.get)(labels), rtol=tolerance)
+    assert_allclose(separate.sum(axis=(1, 2)), np.vectorize(ink.get)(labels), rtol=tolerance)
 
 
-def test_a_digit_is_named_if_it_is_among_the_best_two():
+def test_a_digit_is_found_if_it_is_among_the_best_two():
     scores = np.array([[0.9, 0.8, 0.1], [0.9, 0.1, 0.8]])
-    assert named(scores, np.array([[1, 0], [0, 1]])).tolist() == [[True, True], [True, False]]
+    assert in_top_two(scores, np.array([[1, 0], [0, 1]])).tolist() == [[True, True], [True, False]]
 
 
-def test_both_rivals_see_the_same_pairs():
+def test_both_models_see_the_same_pairs():
     small, cnn = (overlap.start(name, steps=2, seed=3, rate=0.01) for name in ("small", "cnn"))
-    (apart, each), (x, both) = small.batch_at(1), cnn.batch_at(1)
-    assert_allclose(overlaid(apart), x)
+    (separate, each), (x, both) = small.batch_at(1), cnn.batch_at(1)
+    assert_allclose(overlaid(separate), x)
     assert_allclose(each.sum(axis=1), both)
 
 

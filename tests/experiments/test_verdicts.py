@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from capsules_np.course.experiments import claims
-from capsules_np.course.experiments.verdicts import FAILS, HOLDS, UNKNOWN, Gain, compared
+from capsules_np.course.experiments.records import FAILS, HOLDS, UNKNOWN, Gain, compared
 
 SCATTER = np.array([-0.002, -0.001, 0, 0.001, 0.002])
 

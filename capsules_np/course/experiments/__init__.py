@@ -1,7 +1,9 @@
 """The claims made for capsules, each as an experiment that can be run at any size.
 
-Every module has `RUNS`, the keywords of each recorded run, and `run(seed=..., **keywords)`, which
-returns its measurements. They serve the course: they are not part of the stable interface.
-"""
+Each experiment is a folder. It has `RUNS`, the keywords of each recorded run, and `run(seed=...,
+**keywords)`, which returns that run's measurements. It may also have `SEEDS`, and `RATES_FROM`,
+which names the datasets on which its learning rates were chosen.
 
-__all__: list[str] = []
+The files beside the folders are shared: `runs` trains the models and explains their labels,
+`records` reads the results, and `claims` turns the results into verdicts.
+"""

@@ -1,4 +1,4 @@
-"""The claims that have full runs behind them: what is compared, and what gain would count."""
+"""The claims that were tested at full size: what is compared, and what gain would count."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -6,24 +6,26 @@ from typing import Any
 
 from capsules_np._arrays import Array
 from capsules_np.course.experiments import few_examples, overlap, picasso
-from capsules_np.course.experiments.records import recorded
+from capsules_np.course.experiments.records import HOLDS, UNKNOWN, Gain, recorded
 from capsules_np.course.experiments.runs import DIGIT_STEPS
-from capsules_np.course.experiments.verdicts import HOLDS, UNKNOWN, Gain
 
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """That `capsules` score higher than `rival`, on one measure of one experiment."""
+    """The claim that `capsules` scores higher than `baseline`, on one measure of an experiment."""
 
     experiment: str
     measure: str
     capsules: str = "small"
-    rival: str = "cnn"
+    baseline: str = "cnn"
     steps: int  # the shorter of the two lengths of run
-    matters: float  # the least gain that would count
-    control: tuple[str, str]  # a model that must beat a second one
+    threshold: float  # the smallest gain that is large enough to count
+    # The positive control: the first of these models is known to be better than the second, and the
+    # experiment must detect that.
+    control: tuple[str, str]
     settings: dict[str, Any] = field(default_factory=dict)
-    on_validation_too: bool = False  # for a gain so small that the luck of the images could make it
+    # Ask the validation set too. A very small gain could be due to the choice of test images.
+    on_validation_too: bool = False
 
     def scores(self, model: str, steps: int) -> Array:
         """One for each seed."""
@@ -31,61 +33,66 @@ class Claim:
         return recorded(self.experiment, self.measure, **chosen)
 
     def gain(self, steps: int) -> Gain:
-        return Gain.between(self.scores(self.capsules, steps), self.scores(self.rival, steps))
+        return Gain.between(self.scores(self.capsules, steps), self.scores(self.baseline, steps))
 
     def validation_gain(self, steps: int) -> Gain:
         curves = replace(self, measure="validation")
-        return Gain.between(*(curves.scores(m, steps)[:, -1] for m in (self.capsules, self.rival)))
+        return Gain.between(
+            *(curves.scores(m, steps)[:, -1] for m in (self.capsules, self.baseline))
+        )
 
     def control_gain(self) -> Gain:
         return Gain.between(*(self.scores(model, self.steps) for model in self.control))
 
     def verdict(self) -> str:
-        """It must stand at twice the steps, in an experiment that detects its positive control."""
+        """Say whether the claim holds, does not hold, or cannot be decided.
+
+        It is decided only if both lengths of run agree, and the positive control is detected.
+        """
         gains = [self.gain, self.validation_gain] if self.on_validation_too else [self.gain]
-        found = {gain(k * self.steps).verdict(self.matters) for gain in gains for k in (1, 2)}
-        sensitive = self.control_gain().verdict(self.matters) == HOLDS
+        found = {gain(k * self.steps).verdict(self.threshold) for gain in gains for k in (1, 2)}
+        sensitive = self.control_gain().verdict(self.threshold) == HOLDS
         return found.pop() if len(found) == 1 and sensitive else UNKNOWN
 
     def figures(self, steps: int) -> tuple[str, str, str]:
         """Both models' mean scores, and the gain. A small gain needs a second decimal."""
-        digits = 2 if self.matters < 0.01 else 1
-        ours, theirs = (self.scores(m, steps).mean() for m in (self.capsules, self.rival))
+        digits = 2 if self.threshold < 0.01 else 1
+        ours, theirs = (self.scores(m, steps).mean() for m in (self.capsules, self.baseline))
         return f"{ours:.{digits}%}", f"{theirs:.{digits}%}", f"{self.gain(steps):.{digits}f}"
 
     def __str__(self) -> str:
-        lines = [f"{self.capsules} against {self.rival}, on {self.measure!r}: {self.verdict()}"]
+        lines = [f"{self.capsules} against {self.baseline}, on {self.measure!r}: {self.verdict()}"]
         for steps in (self.steps, 2 * self.steps):
-            lines.append(
-                "  {:5,} steps: {} and {}, a gain of {}".format(steps, *self.figures(steps))
-            )
+            ours, theirs, gain = self.figures(steps)
+            lines.append(f"  {steps:5,} steps: {ours} and {theirs}, a gain of {gain}")
         return "\n".join(lines)
 
 
-_faces = partial(Claim, experiment="picasso", steps=picasso.STEPS, matters=0.05)
+_faces = partial(Claim, experiment="picasso", steps=picasso.STEPS, threshold=0.05)
 _few = partial(
     Claim,
     experiment="few_examples",
     steps=few_examples.STEPS,
-    matters=0.01,
+    threshold=0.01,
     control=("better-fed cnn", "cnn"),
 )
-_views = partial(Claim, experiment="views", steps=DIGIT_STEPS, matters=0.05)
+_views = partial(Claim, experiment="views", steps=DIGIT_STEPS, threshold=0.05)
 _attacks = partial(
-    Claim, experiment="attacks", steps=DIGIT_STEPS, matters=0.05, control=("hardened cnn", "cnn")
+    Claim, experiment="attacks", steps=DIGIT_STEPS, threshold=0.05, control=("hardened cnn", "cnn")
 )
 _ablation = partial(
     Claim,
     experiment="ablation",
     measure="accuracy",
     steps=DIGIT_STEPS,
-    matters=0.001,  # the largest gap in the paper's table
+    threshold=0.001,  # the largest difference in Table 1 of Sabour et al. (2017)
     control=("small", "underfed small"),
     on_validation_too=True,
 )
 
 FACES = [
-    # The plain CNN cannot be bettered on place, so that control is a worse one.
+    # The plain CNN is already almost perfect on wrong positions, so no control could beat it. This
+    # control is a worse model, which the plain CNN must beat.
     _faces(measure="face or place", control=("cnn", "lax cnn")),
     _faces(measure="face or size", control=("warned cnn", "cnn")),
     _faces(measure="face or angle", control=("warned cnn", "cnn")),
@@ -97,7 +104,9 @@ OVERLAP = Claim(
     experiment="overlap",
     measure="accuracy",
     steps=overlap.STEPS,
-    matters=0.01,  # about two points of pairs, where the paper's gap is three
+    # One point of accuracy on single digits is about two points on pairs of digits. The paper
+    # reports a gain of three points on pairs.
+    threshold=0.01,
     control=("better-fed cnn", "cnn"),
 )
 VIEWS = [
@@ -106,7 +115,9 @@ VIEWS = [
         for name in ("small", "em")
     ),
     *(
-        _views(measure="any angle", capsules="geometric", rival=name, control=("turned cnn", "cnn"))
+        _views(
+            measure="any angle", capsules="geometric", baseline=name, control=("turned cnn", "cnn")
+        )
         for name in ("cnn", "turned cnn")
     ),
 ]
@@ -117,4 +128,4 @@ ATTACKS = {
     ]
     for name in ("em", "small")
 }
-ABLATION = [_ablation(rival=name) for name in ("unrouted small", "decoderless small")]
+ABLATION = [_ablation(baseline=name) for name in ("unrouted small", "decoderless small")]

@@ -16,7 +16,7 @@ from capsules_np.training.batches import BatchAt, batches
 from capsules_np.training.run import Run
 from capsules_np.training.start import first_checkpoint
 
-RIVALS = ("small", "cnn")
+COMPARED_MODELS = ("small", "cnn")  # the default capsule network, and its baseline
 
 
 @cache
@@ -27,12 +27,13 @@ def digits() -> tuple[Split, Split, Split]:
 
 
 def held_out_digits(n: int) -> tuple[Array, Array]:
-    """Test digits and their labels, spread over the whole set: its first half is the harder."""
+    """n test digits and their labels, evenly spaced, as the set's first half is the harder."""
     chosen = digits()[2].take(slice(None, None, len(digits()[2]) // n)).take(slice(n))
     return chosen.pixels(), chosen.labels
 
 
 def at_any_angle(x: Array) -> Array:
+    """Rotate each image by a random angle. Every call uses the same angles."""
     return transform(x, rotations(np.random.default_rng(0).uniform(-180, 180, len(x))))
 
 
@@ -65,10 +66,11 @@ def short_run(
     return Run(start, data, steps=steps, batch_at=batch_at or batches(train, classes, settings))
 
 
-RIDGE = 10.0  # keeps the fit steady when there are fewer images than pixels
+RIDGE = 10.0  # The L2 penalty, which keeps the fit stable when there are fewer images than pixels.
 
 
-def _with_a_one(x: Array) -> Array:
+def _design_matrix(x: Array) -> Array:
+    """Flatten each image, and append a 1, whose weight is the bias."""
     return np.c_[x.reshape(len(x), -1), np.ones(len(x))]
 
 
@@ -80,8 +82,8 @@ class Linear:
 
     @classmethod
     def fitted_to(cls, train: Split) -> "Linear":
-        X, T = _with_a_one(train.pixels()), np.eye(train.labels.max() + 1)[train.labels]
+        X, T = _design_matrix(train.pixels()), np.eye(train.labels.max() + 1)[train.labels]
         return cls(np.linalg.solve(X.T @ X + RIDGE * np.eye(X.shape[1]), X.T @ T))
 
     def predict(self, x: Array) -> Array:
-        return _with_a_one(x) @ self.w
+        return _design_matrix(x) @ self.w

@@ -1,4 +1,4 @@
-"""The fast gradient sign method: change an image so as to raise a model's loss."""
+"""The fast gradient sign method (FGSM): change an image so as to raise a model's loss."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,21 +14,26 @@ from capsules_np.papers.em.model import LAST_MARGIN, EMCapsNet
 from capsules_np.protocol import Outcome
 
 
-def lead_forward(scores: Array, targets: Array) -> tuple[Array, Array]:
-    """L = mean_n (the best wrong score − the true score), and its gradient, which is never 0."""
-    rival = np.eye(scores.shape[1])[np.where(targets, -np.inf, scores).argmax(axis=1)]
-    dscores = ((rival - targets) / len(scores)).astype(scores.dtype)
+def score_gap_forward(scores: Array, targets: Array) -> tuple[Array, Array]:
+    """L = mean_n (the highest wrong score − the true class's score), and its gradient.
+
+    The training losses become flat when a model is confident, which would stop an attack. The
+    gradient of this loss is never 0.
+    """
+    best_wrong = np.eye(scores.shape[1])[np.where(targets, -np.inf, scores).argmax(axis=1)]
+    dscores = ((best_wrong - targets) / len(scores)).astype(scores.dtype)
     return (dscores * scores).sum(), dscores
 
 
 def _training_loss(model: Any, scores: Array, targets: Array) -> tuple[Array, Array]:
-    """The loss that the model classifies by, and its gradient."""
+    """The classification loss that the model is trained on, and its gradient."""
     if isinstance(model, EMCapsNet):
         L, spread = ops.spread_loss_forward(scores, targets, margin=LAST_MARGIN)
         return L, ops.spread_loss_backward(1, spread)
     if isinstance(model, CNN):
         L, entropy = ops.cross_entropy_loss_forward(scores, targets)
-        # In float32 a sure answer's p − 1 rounds to 0. It is also minus the sum of the other p.
+        # The true class's gradient is p − 1, which rounds to 0 in float32 when the model is
+        # confident. It equals minus the sum of the other classes' p, so we compute it that way.
         wrong = ops.cross_entropy_loss_backward(1, entropy) * (1 - targets)
         return L, wrong - targets * wrong.sum(axis=1, keepdims=True)
     L, margin = ops.margin_loss_forward(scores, targets)
@@ -36,12 +41,12 @@ def _training_loss(model: Any, scores: Array, targets: Array) -> tuple[Array, Ar
 
 
 def loss_and_gradient(trained: Any, x: Array, targets: Array, *, loss: str) -> tuple[float, Array]:
-    """L and ∂L/∂x, for the "lead" or for the "training" loss that the model classifies by."""
-    if isinstance(trained, Linear):  # only its lead is attacked
-        L, dscores = lead_forward(trained.predict(x), targets)
+    """L and ∂L/∂x, where `loss` is "score gap" or "training"."""
+    if isinstance(trained, Linear):  # It is always attacked through its score gap.
+        L, dscores = score_gap_forward(trained.predict(x), targets)
         return float(L), (dscores @ trained.w[:-1].T).reshape(x.shape)
     model = trained.model
-    loss_of = lead_forward if loss == "lead" else partial(_training_loss, model)
+    loss_of = score_gap_forward if loss == "score gap" else partial(_training_loss, model)
     y, network = model.forward(trained.params, x)
     if isinstance(model, EMCapsNet):
         poses, activations = y
@@ -57,28 +62,35 @@ def loss_and_gradient(trained: Any, x: Array, targets: Array, *, loss: str) -> t
 
 
 def attack(
-    trained: Any, x: Array, targets: Array, *, epsilon: float, rounds: int = 1, loss: str = "lead"
+    trained: Any,
+    x: Array,
+    targets: Array,
+    *,
+    epsilon: float,
+    rounds: int = 1,
+    loss: str = "score gap",
 ) -> Array:
     """FGSM, or with more `rounds` its iterated form. No pixel moves by more than ε."""
-    low, high, moved = np.maximum(x - epsilon, 0), np.minimum(x + epsilon, 1), x.copy()
-    step = epsilon * min(1, 2.5 / rounds)  # enough to cross the allowed range
+    low, high, attacked = np.maximum(x - epsilon, 0), np.minimum(x + epsilon, 1), x.copy()
+    # Together, the steps are long enough to cross from x − ε to x + ε.
+    step = epsilon * min(1, 2.5 / rounds)
     for _ in range(rounds):
         for rows in pieces(len(x), 50):
-            _, dx = loss_and_gradient(trained, moved[rows], targets[rows], loss=loss)
-            moved[rows] = np.clip(moved[rows] + step * np.sign(dx), low[rows], high[rows])
-    return moved
+            _, dx = loss_and_gradient(trained, attacked[rows], targets[rows], loss=loss)
+            attacked[rows] = np.clip(attacked[rows] + step * np.sign(dx), low[rows], high[rows])
+    return attacked
 
 
 @dataclass(frozen=True)
-class Target:
-    """A model with the weights that it has now."""
+class ModelAndParams:
+    """What `attack` needs of a model that is still being trained."""
 
     model: Any
     params: Params
 
 
 @dataclass(frozen=True)
-class Hardened:
+class AdversarialTraining:
     """Adversarial training: half of each batch is attacked before the model learns from it."""
 
     model: Any
@@ -86,8 +98,8 @@ class Hardened:
     def loss_forward(
         self, params: Params, state: Params, x: Array, targets: Array, *, progress: float = 1.0
     ) -> tuple[Outcome, Any]:
-        half, now = len(x) // 2, Target(self.model, params)
-        attacked = attack(now, x[:half], targets[:half], epsilon=50 / 255, rounds=3)
+        half, current = len(x) // 2, ModelAndParams(self.model, params)
+        attacked = attack(current, x[:half], targets[:half], epsilon=50 / 255, rounds=3)
         return self.model.loss_forward(params, state, np.concatenate([attacked, x[half:]]), targets)
 
     def loss_backward(self, dloss: float, cache: Any) -> Params:

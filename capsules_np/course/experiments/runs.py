@@ -1,6 +1,22 @@
-"""Training for a verdict: the same batches and tuning for every rival, and a validation curve.
+"""Training for a fair comparison: every model gets the same batches and the same tuning.
 
-A rival is a model's name, perhaps after a word for how it is trained, as in "turned cnn".
+The records in data/ name each model by a label. Its last word is a model in the catalogue, and the
+word before that, if there is one, says how the model was trained.
+
+    turned cnn          data augmentation, by rotations through any angle
+    unrouted small      an ablation: one routing iteration, so the couplings stay uniform
+    decoderless small   an ablation: no reconstruction loss
+    linear              the simplest baseline: ridge regression on the pixels
+
+The other labels are for positive controls. Each makes a change whose effect is known, so an
+experiment that does not detect the effect is not sensitive enough to give a verdict.
+
+    stretched cnn       data augmentation, by rotations of up to 60° and scalings of up to 40%
+    hardened cnn        adversarial training
+    better-fed cnn      twice the training data
+    underfed small      a quarter of the training data
+    lax cnn             taught to accept faces whose parts are in the wrong positions
+    warned cnn          taught to reject faces whose parts have the wrong sizes or angles
 """
 
 from collections.abc import Callable
@@ -8,82 +24,93 @@ from functools import cache
 from typing import Any
 
 from capsules_np.course.experiments.common import Linear, accuracy_of, digits, short_run
-from capsules_np.course.experiments.fgsm import Hardened
+from capsules_np.course.experiments.fgsm import AdversarialTraining
 from capsules_np.course.experiments.records import recorded
 from capsules_np.datasets.dataset import Split
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.training.run import Run
 
-BATCH = 64  # a step here is this many images, so `em`, whose batch is 32, takes two
-CHECKS = 10  # points on a validation curve
-DIGIT_STEPS = 1200  # twice this is nearly the three epochs of a default run
-FRESH_SEEDS = (5, 6, 7, 8, 9)  # none chose a learning rate, or made the bundled weights
+# One step of an experiment is this many images. The batch size of `em` is 32, so it makes two
+# updates for each step.
+BATCH = 64
+CURVE_POINTS = 10  # points on a validation curve
+DIGIT_STEPS = 1200  # Twice this is nearly the three epochs of a default run.
+# These seeds were not used to choose a learning rate, or to train the bundled weights.
+FRESH_SEEDS = (5, 6, 7, 8, 9)
 
-# Any other rival is a positive control, and borrows the rate of its plain model.
+# These models have their own search for a learning rate. A positive control uses the rate of the
+# model that it is made from.
 TUNED = ("small", "cnn", "em", "geometric", "turned cnn", "unrouted small", "decoderless small")
 CHANGES: dict[str, dict[str, Any]] = {
-    "geometric": {"strays": 0.0},  # so that it sees the same images as the rest
-    "turned cnn": {"rotation": 180},  # as indifferent to angle as `geometric` is built to be
+    "geometric": {"strays": 0.0},  # no stray marks, so it sees the same images as the others
+    # The counterpart of `geometric`, which is invariant to rotation by construction.
+    "turned cnn": {"rotation": 180},
     "stretched cnn": {"rotation": 60, "scale": 0.4},
     "unrouted small": {"iterations": 1},
     "decoderless small": {"reconstruction_weight": 0},
 }
 
-Learned = tuple[Any, list[float]]  # something that can `predict`, and its validation curve
+TrainedWithCurve = tuple[Any, list[float]]  # something that can `predict`, and its validation curve
 
 
-def runs_of(rivals: tuple[str, ...], controls: tuple[str, ...], steps: int) -> list[dict[str, Any]]:
-    """Each rival for `steps`, and for twice as many. A control needs only the first."""
-    lengths = {steps: rivals + controls, 2 * steps: rivals}
+def runs_of(models: tuple[str, ...], controls: tuple[str, ...], steps: int) -> list[dict[str, Any]]:
+    """The settings of each run. A model runs for `steps` and for twice as many; a control once."""
+    lengths = {steps: models + controls, 2 * steps: models}
     return [{"model": m, "steps": length} for length, names in lengths.items() for m in names]
 
 
-def rates_to_try(rival: str) -> list[float]:
-    usual = CATALOGUE[rival.split()[-1]].recipe.learning_rate
+def rates_to_try(model_label: str) -> list[float]:
+    usual = CATALOGUE[model_label.split()[-1]].recipe.learning_rate
     return [usual * factor for factor in (0.25, 0.5, 1, 2)]
 
 
-def best_rate(rival: str, data: str) -> float:
-    """The best that the `rates` experiment found on that `data`. Ties go lower."""
-    if rival == "linear":  # which is solved for, and takes no steps
+def best_rate(model_label: str, data: str) -> float:
+    """The best learning rate that the `rates` experiment found on `data`. The lower wins a tie."""
+    if model_label == "linear":  # It is fitted in closed form, so it has no learning rate.
         return 0
-    name = rival if rival in TUNED else rival.split()[-1]
-    return max(  # the records have four decimals
+    name = model_label if model_label in TUNED else model_label.split()[-1]
+    # The records have four decimals, so a smaller difference counts as a tie.
+    return max(
         rates_to_try(name),
         key=lambda rate: round(recorded("rates", data, model=name, rate=rate).mean(), 4),
     )
 
 
-def start(rival: str, train: Split, *, steps: int, seed: int, rate: float) -> Run:
-    name = rival.split()[-1]
-    changes: dict[str, Any] = {"rotation": 0, "scale": 0} | CHANGES.get(rival, {})
+def start(model_label: str, train: Split, *, steps: int, seed: int, rate: float) -> Run:
+    """A run of the labelled model that has not yet taken a step."""
+    name = model_label.split()[-1]
+    changes: dict[str, Any] = {"rotation": 0, "scale": 0} | CHANGES.get(model_label, {})
     steps *= BATCH // CATALOGUE[name].recipe.batch_size
     run = short_run(name, train, steps=steps, seed=seed, rate=rate, **changes)
-    if rival == "hardened cnn":
-        run.stand_in = Hardened(run.latest.model)
+    if model_label == "hardened cnn":
+        run.stand_in = AdversarialTraining(run.latest.model)
     return run
 
 
-def followed(run: Run, score: Callable[[Any], float]) -> Learned:
+def finish_with_curve(run: Run, score: Callable[[Any], float]) -> TrainedWithCurve:
     """Finish the run, and score the model at each tenth of it."""
-    due = {run.total_steps * k // CHECKS for k in range(1, CHECKS + 1)}
+    due = {run.total_steps * k // CURVE_POINTS for k in range(1, CURVE_POINTS + 1)}
     curve = [score(run.latest) for step, _ in enumerate(run.steps(map), start=1) if step in due]
     return run.latest, curve
 
 
-def learn(rival: str, train: Split, held: Split, *, steps: int, seed: int, rate: float) -> Learned:
-    """Train, with a validation curve on the `held` images."""
-    if rival == "linear":
+def train_with_curve(
+    model_label: str, train: Split, validation: Split, *, steps: int, seed: int, rate: float
+) -> TrainedWithCurve:
+    """Train the labelled model, and record its accuracy on `validation` as it trains."""
+    if model_label == "linear":
         return Linear.fitted_to(train), []
-    run = start(rival, train, steps=steps, seed=seed, rate=rate)
-    return followed(run, lambda latest: accuracy_of(latest, held.pixels(), held.labels))
+    run = start(model_label, train, steps=steps, seed=seed, rate=rate)
+    return finish_with_curve(
+        run, lambda latest: accuracy_of(latest, validation.pixels(), validation.labels)
+    )
 
 
 @cache
-def on_digits(rival: str, steps: int, seed: int) -> Learned:
-    """Trained on MNIST. New views, attacks and the ablation all measure these same models."""
+def trained_on_digits(model_label: str, steps: int, seed: int) -> TrainedWithCurve:
+    """Train on MNIST. The result is cached, as `views`, `attacks` and `ablation` share it."""
     train, validation, _ = digits()
-    if rival == "underfed small":
+    if model_label == "underfed small":
         train = train.take(slice(len(train) // 4))
-    held, rate = validation.take(slice(2000)), best_rate(rival, "digits")
-    return learn(rival, train, held, steps=steps, seed=seed, rate=rate)
+    validation, rate = validation.take(slice(2000)), best_rate(model_label, "digits")
+    return train_with_curve(model_label, train, validation, steps=steps, seed=seed, rate=rate)

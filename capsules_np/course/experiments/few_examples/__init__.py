@@ -4,23 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np.course.experiments.common import RIVALS, accuracy_of, digits
-from capsules_np.course.experiments.runs import best_rate, learn, runs_of
+from capsules_np.course.experiments.common import COMPARED_MODELS, accuracy_of, digits
+from capsules_np.course.experiments.runs import best_rate, runs_of, train_with_curve
 from capsules_np.datasets.dataset import Split
 
 SIZES, STEPS = (10, 100), 300
-NAMED = {f"{size} a class": size for size in SIZES}
-RATES_FROM = tuple(NAMED)
-SEEDS = tuple(range(5, 20))  # many, as the gain is small, and none that chose the rates
+PER_CLASS = {f"{size} a class": size for size in SIZES}  # by each dataset's name in the records
+RATES_FROM = tuple(PER_CLASS)
+# The gain is small, so it needs many seeds. None of them was used to choose a learning rate.
+SEEDS = tuple(range(5, 20))
 RUNS = [
     run | {"per_class": size}
     for size in SIZES
-    for run in runs_of(RIVALS, ("better-fed cnn", "linear"), STEPS)
+    for run in runs_of(COMPARED_MODELS, ("better-fed cnn", "linear"), STEPS)
 ]
 
 
 def subset(train: Split, per_class: int, seed: int) -> Split:
-    """The same examples for every model."""
+    """Choose `per_class` examples of each digit. One seed gives every model the same examples."""
     order = np.random.default_rng(seed).permutation(len(train))
     return train.take(
         np.concatenate([order[train.labels[order] == k][:per_class] for k in range(10)])
@@ -34,7 +35,7 @@ def run(
     if model == "better-fed cnn":  # the positive control
         per_class *= 2
     train, validation, test = digits()
-    few, held = subset(train, per_class, seed), validation.take(slice(tests // 10))
-    trained, curve = learn(model, few, held, steps=steps, seed=seed, rate=rate)
+    few, validation = subset(train, per_class, seed), validation.take(slice(tests // 10))
+    trained, curve = train_with_curve(model, few, validation, steps=steps, seed=seed, rate=rate)
     test = test.take(slice(tests))
     return {"accuracy": accuracy_of(trained, test.pixels(), test.labels), "validation": curve}

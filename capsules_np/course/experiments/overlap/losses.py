@@ -1,7 +1,7 @@
 """The capsule networks' losses for two digits at once.
 
-Each takes the digits apart (n, height, width, 2), and one-hot targets (n, 2, j).
-The network itself sees only their sum.
+Each loss takes the two digits as separate channels (n, height, width, 2), and one-hot targets (n,
+2, j). The network itself sees only the sum of the two digits.
 """
 
 from dataclasses import dataclass
@@ -26,24 +26,33 @@ from capsules_np.protocol import Outcome
 
 
 def decode_both(params: Params, v: Array, chosen: Array) -> tuple[Array, Any]:
-    """Draw each of the two `chosen` (n, 2, j) capsules alone: (2n, pixels), in pairs."""
+    """Decode each of the two `chosen` (n, 2, j) capsules alone.
+
+    The result is (2n, pixels), with an image's two reconstructions in neighbouring rows.
+    """
     return decoder_forward(params, np.repeat(v, 2, axis=0), chosen.reshape(-1, v.shape[1]))
 
 
 @dataclass(frozen=True)
 class TwoDigitLoss:
-    """A CapsNet must redraw each digit from its own capsule."""
+    """The margin loss, plus the error in reconstructing each digit from its own capsule."""
 
     net: CapsNet
 
     def loss_forward(
-        self, params: Params, state: Params, apart: Array, targets: Array, *, progress: float = 1.0
+        self,
+        params: Params,
+        state: Params,
+        separate: Array,
+        targets: Array,
+        *,
+        progress: float = 1.0,
     ) -> tuple[Outcome, Any]:
-        v, network = self.net.forward(params, overlaid(apart))
+        v, network = self.net.forward(params, overlaid(separate))
         lengths, length = ops.length_forward(v)
         margin_loss, margin = ops.margin_loss_forward(lengths, targets.sum(axis=1))
         x_hat, decoder = decode_both(params, v, targets)
-        each = np.moveaxis(apart, 3, 1).reshape(x_hat.shape)
+        each = np.moveaxis(separate, 3, 1).reshape(x_hat.shape)
         error, reconstruction = ops.reconstruction_loss_forward(x_hat, each)
         loss = float(margin_loss) + self.net.reconstruction_weight * float(error)
         return Outcome(loss, {}, state), (network, length, margin, decoder, reconstruction)
@@ -60,27 +69,39 @@ class TwoDigitLoss:
 
 @dataclass(frozen=True)
 class TwoPoseLoss:
-    """A patch sees both digits, so each part's votes for both classes must find their centres."""
+    """The presence loss, plus a pose loss for each digit.
+
+    A part's patch shows both digits, so the part votes for the centre of each, under that digit's
+    class.
+    """
 
     net: GeometricCapsNet
 
     def loss_forward(
-        self, params: Params, state: Params, apart: Array, targets: Array, *, progress: float = 1.0
+        self,
+        params: Params,
+        state: Params,
+        separate: Array,
+        targets: Array,
+        *,
+        progress: float = 1.0,
     ) -> tuple[Outcome, Any]:
-        ink, parts, _ = self.net.training_view(overlaid(apart))
+        ink, parts, _ = self.net.training_view(overlaid(separate))
         presence, network = self.net.forward(params, ink, parts)
         loss, present = presence_loss_forward(presence, targets.sum(axis=1))
-        rows, columns = np.indices(apart.shape[1:3]) + MARGIN
-        centres = np.einsum("nhwk,hw->kn", apart, columns + 1j * rows) / apart.sum(axis=(1, 2)).T
-        posed = []
+        rows, columns = np.indices(separate.shape[1:3]) + MARGIN
+        centres = (
+            np.einsum("nhwk,hw->kn", separate, columns + 1j * rows) / separate.sum(axis=(1, 2)).T
+        )
+        pose_caches = []
         for centre, T in zip(centres, targets.swapaxes(0, 1), strict=True):
             upright = as_real(centre / UNIT, np.ones_like(centre))
             pose_loss, cache = pose_loss_forward(network.V, upright, network.a, T)
             loss = loss + self.net.pose_weight * pose_loss
-            posed.append(cache)
-        return Outcome(float(loss), {}, state), (network, present, posed)
+            pose_caches.append(cache)
+        return Outcome(float(loss), {}, state), (network, present, pose_caches)
 
     def loss_backward(self, dloss: float, cache: Any) -> Params:
-        network, present, posed = cache
-        first, second = (pose_loss_backward(self.net.pose_weight * dloss, c) for c in posed)
+        network, present, pose_caches = cache
+        first, second = (pose_loss_backward(self.net.pose_weight * dloss, c) for c in pose_caches)
         return self.net.backward(presence_loss_backward(dloss, present), first + second, network)

@@ -1,4 +1,4 @@
-"""Two digits written on top of each other, and how well a model names both."""
+"""The MultiMNIST task: two digits written on top of each other, and how it is scored."""
 
 import numpy as np
 
@@ -6,29 +6,29 @@ from capsules_np._arrays import Array
 from capsules_np.datasets.augment import random_shift, random_turn
 from capsules_np.datasets.dataset import Split
 
-SHIFT = 4  # each digit moves by up to this much, in a frame that much larger all round
+SHIFT = 4  # Each digit is shifted by up to this many pixels, so the image is padded by as many.
 
 
 def pairs(
     source: Split, n: int, rng: np.random.Generator, *, degrees: float = 0
 ) -> tuple[Array, Array]:
-    """Two digits of different classes, apart (n, 36, 36, 2), and their labels (n, 2).
+    """Two digits of different classes, as two channels (n, 36, 36, 2), and their labels (n, 2).
 
-    Each digit is turned on its own, by up to `degrees`.
+    Each digit is rotated independently, by up to `degrees`.
     """
     rows = rng.integers(len(source), size=(n, 2))
-    while (alike := source.labels[rows[:, 0]] == source.labels[rows[:, 1]]).any():
-        rows[alike, 1] = rng.integers(len(source), size=alike.sum())
+    while (same_class := source.labels[rows[:, 0]] == source.labels[rows[:, 1]]).any():
+        rows[same_class, 1] = rng.integers(len(source), size=same_class.sum())
     x = random_turn(source.pixels(rows.T.ravel()), rng, degrees=degrees, scale=0)
-    framed = np.pad(x, ((0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT), (0, 0)))
-    first, second = np.split(random_shift(framed, rng, pixels=SHIFT), 2)
+    padded = np.pad(x, ((0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT), (0, 0)))
+    first, second = np.split(random_shift(padded, rng, pixels=SHIFT), 2)
     return np.concatenate([first, second], axis=3), source.labels[rows]
 
 
-def overlaid(apart: Array) -> Array:
-    return np.minimum(apart.sum(axis=3, keepdims=True), 1)
+def overlaid(separate: Array) -> Array:
+    return np.minimum(separate.sum(axis=3, keepdims=True), 1)
 
 
-def named(scores: Array, labels: Array) -> Array:
+def in_top_two(scores: Array, labels: Array) -> Array:
     """Whether each true digit is among the two best classes: (n, 2)."""
     return (labels[:, :, None] == np.argsort(scores)[:, None, -2:]).any(axis=2)

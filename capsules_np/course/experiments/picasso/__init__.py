@@ -1,4 +1,4 @@
-"""Does a model that has never seen a scrambled face reject one?"""
+"""The Picasso problem: does a model that has never seen a scrambled face reject one?"""
 
 from functools import lru_cache
 from typing import Any
@@ -6,35 +6,36 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Array, pieces
-from capsules_np.course.experiments.common import RIVALS, Linear
-from capsules_np.course.experiments.picasso.faces import FAULTS, KINDS, MISSES, face_images
-from capsules_np.course.experiments.runs import best_rate, learn, runs_of
+from capsules_np.course.experiments.common import COMPARED_MODELS, Linear
+from capsules_np.course.experiments.picasso.faces import FAULTS, KINDS, NEAR_MISSES, face_images
+from capsules_np.course.experiments.runs import best_rate, runs_of, train_with_curve
 from capsules_np.datasets.dataset import Split
 
 STEPS = 1000
 SEEDS, RATES_FROM = (0, 1, 2, 3, 4), ("faces",)
-RUNS = runs_of(RIVALS, ("lax cnn", "warned cnn", "linear"), STEPS)
+RUNS = runs_of(COMPARED_MODELS, ("lax cnn", "warned cnn", "linear"), STEPS)
 
 
 @lru_cache(maxsize=8)
 def faces_and_misses(n: int, seed: int, *, lax: bool = False, warned: bool = False) -> Split:
-    """Half are faces, class 1, and the rest are near misses. None is scrambled, but for a control.
+    """Training images: half are faces (class 1), and half are near misses (class 0).
 
-    If `lax`, half of the faces are: that teaches a model to ignore which part is where.
-    If `warned`, the wrong sizes and angles are among the misses.
+    No face is scrambled, except in the two positive controls. With `lax`, half of the faces have
+    their parts shuffled, which teaches a model to ignore which part is where. With `warned`, the
+    near misses include faces whose parts have the wrong sizes or angles.
     """
     rng = np.random.default_rng([1, seed])
-    misses = (*MISSES, "size", "angle") if warned else MISSES
+    misses = (*NEAR_MISSES, "size", "angle") if warned else NEAR_MISSES
     kinds = [*misses, *["face", "place" if lax else "face"] * (len(misses) // 2)]
     x = [face_images(kind, n // len(kinds), rng) for kind in kinds]
     labels = np.repeat([kind not in misses for kind in kinds], n // len(kinds))
     return Split(np.concatenate(x), labels.astype(int), (0, 1))
 
 
-def data_for(rival: str, seed: int, examples: int = 12_800) -> tuple[Split, Split]:
+def data_for(model_label: str, seed: int, examples: int = 12_800) -> tuple[Split, Split]:
     """Its training images, and validation images of the same sort."""
-    taught = {"lax": rival == "lax cnn", "warned": rival == "warned cnn"}
-    return faces_and_misses(examples, seed, **taught), faces_and_misses(800, 1000, **taught)
+    control = {"lax": model_label == "lax cnn", "warned": model_label == "warned cnn"}
+    return faces_and_misses(examples, seed, **control), faces_and_misses(800, 1000, **control)
 
 
 @lru_cache(maxsize=1)
@@ -44,9 +45,10 @@ def held_out(n: int) -> dict[str, Array]:
 
 
 def measure(trained: Any, images: dict[str, Array]) -> dict[str, float]:
-    """The share of each kind that is called a face.
+    """The fraction of each kind of image that the model calls a face.
 
-    Also the accuracy on as many true faces as wrong ones, so that rejecting all is no success.
+    "face or KIND" is the balanced accuracy on true faces and that kind, so a model that rejects
+    every image scores only a half.
     """
     called = {
         kind: float(np.mean(trained.predict(x).argmax(axis=1) == 1)) for kind, x in images.items()
@@ -54,8 +56,11 @@ def measure(trained: Any, images: dict[str, Array]) -> dict[str, float]:
     return called | {f"face or {k}": (called["face"] + 1 - called[k]) / 2 for k in FAULTS}
 
 
-def lead(trained: Any, x: Array) -> Array:
-    """By how much "face" leads. For the CNN, in logits: its probabilities round to 1."""
+def face_score(trained: Any, x: Array) -> Array:
+    """The score of "face" minus the score of "not a face".
+
+    For the CNN we take the logits, because its probabilities round to 1.
+    """
     if isinstance(trained, Linear):
         y = trained.predict(x)
     else:
@@ -65,16 +70,21 @@ def lead(trained: Any, x: Array) -> Array:
     return y[:, 1] - y[:, 0]
 
 
-def outranked(trained: Any, tests: int = 500) -> dict[str, float]:
-    """How often a true face leads by more than a wrong one. This needs no threshold."""
-    face, *wrong = (lead(trained, held_out(tests)[kind]) for kind in ("face", *FAULTS))
+def roc_auc(trained: Any, tests: int = 500) -> dict[str, float]:
+    """The area under the ROC curve, for each kind of wrong face. It needs no threshold.
+
+    It is the probability that a true face gets a higher score than a wrong one.
+    """
+    face, *wrong = (face_score(trained, held_out(tests)[kind]) for kind in ("face", *FAULTS))
     return {
-        f"face outranks {kind}": float(np.mean(face[:, None] > leads))
-        for kind, leads in zip(FAULTS, wrong, strict=True)
+        f"face outranks {kind}": float(np.mean(face[:, None] > scores))
+        for kind, scores in zip(FAULTS, wrong, strict=True)
     }
 
 
 def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
     rate = best_rate(model, "faces")
-    trained, curve = learn(model, *data_for(model, seed), steps=steps, seed=seed, rate=rate)
-    return {**measure(trained, held_out(500)), **outranked(trained), "validation": curve}
+    trained, curve = train_with_curve(
+        model, *data_for(model, seed), steps=steps, seed=seed, rate=rate
+    )
+    return {**measure(trained, held_out(500)), **roc_auc(trained), "validation": curve}

@@ -1,13 +1,13 @@
-"""The same search for each rival's learning rate, judged on validation data."""
+"""The search for a learning rate. It is the same for every model, and uses validation data."""
 
-from capsules_np.course.experiments import few_examples, overlap, picasso
-from capsules_np.course.experiments.common import RIVALS, accuracy_of, digits
+from capsules_np.course.experiments import overlap, picasso
+from capsules_np.course.experiments.common import COMPARED_MODELS, accuracy_of, digits
+from capsules_np.course.experiments.few_examples import PER_CLASS, subset
 from capsules_np.course.experiments.runs import TUNED, rates_to_try, start
 
 SEEDS = (0, 1, 2)
-FEW = few_examples.NAMED
-FOUR = (*RIVALS, "geometric", "turned cnn")
-SEARCHED = {**dict.fromkeys(("faces", *FEW), FOUR), "digits": TUNED, "pairs": FOUR}
+MODELS = (*COMPARED_MODELS, "geometric", "turned cnn")
+SEARCHED = {**dict.fromkeys(("faces", *PER_CLASS), MODELS), "digits": TUNED, "pairs": MODELS}
 RUNS = [
     {"model": model, "data": data, "rate": rate, "steps": 400}
     for data, models in SEARCHED.items()
@@ -20,8 +20,8 @@ def run(*, model: str, data: str, rate: float, steps: int, seed: int) -> dict[st
     if data == "pairs":
         trained = overlap.start(model, steps=steps, seed=seed, rate=rate).finish()
         return {data: overlap.validation_score(trained, 2000)}
-    train, held = picasso.data_for(model, seed) if data == "faces" else digits()[:2]
-    if data in FEW:  # the rate that suits all the digits need not suit a few
-        train = few_examples.subset(train, FEW[data], seed)
+    train, validation = picasso.data_for(model, seed) if data == "faces" else digits()[:2]
+    if data in PER_CLASS:  # The best rate for all of MNIST may not be the best for a few examples.
+        train = subset(train, PER_CLASS[data], seed)
     trained = start(model, train, steps=steps, seed=seed, rate=rate).finish()
-    return {data: accuracy_of(trained, held.pixels(), held.labels)}
+    return {data: accuracy_of(trained, validation.pixels(), validation.labels)}

@@ -1,4 +1,4 @@
-"""Do capsules recognise digits at angles, sizes and slants that they never saw?"""
+"""Novel viewpoints: do capsules recognise digits at unseen rotations, scales and shears?"""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from capsules_np._arrays import Array, pieces
 from capsules_np.course.experiments.common import Linear, accuracy_of, at_any_angle, held_out_digits
-from capsules_np.course.experiments.runs import DIGIT_STEPS, FRESH_SEEDS, on_digits, runs_of
+from capsules_np.course.experiments.runs import DIGIT_STEPS, FRESH_SEEDS, runs_of, trained_on_digits
 from capsules_np.datasets.augment import rotations, transform
 from capsules_np.training.checkpoint import Checkpoint
 
@@ -21,8 +21,8 @@ SEEDS, RATES_FROM = FRESH_SEEDS, ("digits",)
 RUNS = runs_of(MODELS, ("stretched cnn", "linear"), DIGIT_STEPS)
 
 
-def changed(x: Array, kind: str, amount: float) -> Array:
-    """Every other image is turned or slanted the opposite way."""
+def transformed(x: Array, kind: str, amount: float) -> Array:
+    """Rotate, scale or shear the images. Every second one is rotated or sheared the other way."""
     signed = amount * (-1.0) ** np.arange(len(x))
     if kind == "rotation":
         return transform(x, rotations(signed))
@@ -31,7 +31,7 @@ def changed(x: Array, kind: str, amount: float) -> Array:
     return transform(x, np.eye(2) + signed[:, None, None] * np.eye(2, k=1))
 
 
-def description(trained: Checkpoint, x: Array, labels: Array) -> Array:
+def representation(trained: Checkpoint, x: Array, labels: Array) -> Array:
     """The true class's capsule or pose; for the CNN, its last hidden layer."""
     model: Any = trained.model
     y, cache = model.forward(trained.params, x)
@@ -41,10 +41,11 @@ def description(trained: Checkpoint, x: Array, labels: Array) -> Array:
     return poses[np.arange(len(x)), labels].reshape(len(x), -1)
 
 
-def readable(features: Array, angles: Array, labels: Array) -> float:
-    """R² of the angle, read by a linear map for each class, from 16 numbers.
+def linear_probe(features: Array, angles: Array, labels: Array) -> float:
+    """A linear probe: the R² with which a linear map for each class predicts the angle.
 
-    Longer features are cut to their 16 principal components. Half the images fit, and half test.
+    So that every model has 16 numbers to offer, longer features are reduced to their first 16
+    principal components. The map is fitted on half of the images, and tested on the rest.
     """
     errors = []
     for k in np.unique(labels):
@@ -58,33 +59,33 @@ def readable(features: Array, angles: Array, labels: Array) -> float:
 def measure(trained: Any, x: Array, labels: Array) -> dict[str, Any]:
     """The accuracy as the digits are, at each amount of change, and over all twelve changes."""
     ordinary = accuracy_of(trained, x, labels)
-    right = {
-        (kind, amount): accuracy_of(trained, changed(x, kind, amount), labels)
+    accuracies = {
+        (kind, amount): accuracy_of(trained, transformed(x, kind, amount), labels)
         for kind, amounts in AMOUNTS.items()
         for amount in amounts
         if amount != UNCHANGED[kind]
     }
     return {
-        **{kind: [right.get((kind, a), ordinary) for a in AMOUNTS[kind]] for kind in AMOUNTS},
+        **{kind: [accuracies.get((kind, a), ordinary) for a in AMOUNTS[kind]] for kind in AMOUNTS},
         "ordinary": ordinary,
-        "changed": float(np.mean(list(right.values()))),
+        "changed": float(np.mean(list(accuracies.values()))),
         "any angle": accuracy_of(trained, at_any_angle(x), labels),
     }
 
 
-def angle_read_from(trained: Checkpoint | Linear, x: Array, labels: Array) -> float:
-    """`readable`, on digits turned by up to 45°. The baseline has only its pixels."""
+def probe_for_angle(trained: Checkpoint | Linear, x: Array, labels: Array) -> float:
+    """`linear_probe`, on digits rotated by up to 45°. The linear baseline offers its pixels."""
     angles = np.random.default_rng(0).uniform(-45, 45, len(x))
-    turned = transform(x, rotations(angles))
+    rotated = transform(x, rotations(angles))
     if isinstance(trained, Linear):
-        return readable(turned.reshape(len(x), -1), angles, labels)
-    features = [description(trained, turned[rows], labels[rows]) for rows in pieces(len(x), 50)]
-    return readable(np.concatenate(features), angles, labels)
+        return linear_probe(rotated.reshape(len(x), -1), angles, labels)
+    features = [representation(trained, rotated[rows], labels[rows]) for rows in pieces(len(x), 50)]
+    return linear_probe(np.concatenate(features), angles, labels)
 
 
 def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
-    (trained, curve), (x, labels) = on_digits(model, steps, seed), held_out_digits(2000)
+    (trained, curve), (x, labels) = trained_on_digits(model, steps, seed), held_out_digits(2000)
     results = measure(trained, x, labels) | {"validation": curve}
-    if model != "geometric":  # which gives its angle outright
-        results["angle"] = angle_read_from(trained, x, labels)
+    if model != "geometric":  # It outputs an angle directly, so it needs no probe.
+        results["angle"] = probe_for_angle(trained, x, labels)
     return results
