@@ -1,6 +1,7 @@
-"""What a folder's `cases.py` is made of. The tests and `capsules-np gradcheck` read them all.
+"""Helpers for each folder's `cases.py`, which the tests and `capsules-np gradcheck` read.
 
-In a case, axes differ in size, so that a sum over the wrong one cannot pass by luck.
+A case is an operation together with small inputs to check it on. The axes of those inputs differ in
+size, so that a sum over the wrong axis cannot pass by luck.
 """
 
 from collections.abc import Callable
@@ -25,8 +26,13 @@ class Case:
     inputs: Params
 
 
-def pair(forward: Forward, backward: Backward, loops: Callable[..., Any]) -> Callable[..., Case]:
-    """Makes cases for one operation, from its inputs and the arguments that have no gradient."""
+def case_maker(
+    forward: Forward, backward: Backward, loops: Callable[..., Any]
+) -> Callable[..., Case]:
+    """A function that makes cases for this operation.
+
+    It takes the inputs whose gradients are to be checked, and as keywords any other arguments.
+    """
 
     def case(inputs: Params, **fixed: Any) -> Case:
         return Case(partial(forward, **fixed), backward, partial(loops, **fixed), inputs)
@@ -38,12 +44,13 @@ def normal(rng: np.random.Generator, **shapes: tuple[int, ...]) -> Params:
     return {name: rng.standard_normal(shape) for name, shape in shapes.items()}
 
 
-def share(rng: np.random.Generator, **shapes: tuple[int, ...]) -> Params:
+def uniform(rng: np.random.Generator, **shapes: tuple[int, ...]) -> Params:
+    """Inputs well inside (0, 1), to stand for probabilities, activations and variances."""
     return {name: rng.uniform(0.2, 0.9, shape) for name, shape in shapes.items()}
 
 
 def noisy_start(model: Any, rng: np.random.Generator, noise: float = 0.1) -> tuple[Params, Params]:
-    """Fresh (params, state) in float64, with no bias left at 0 to hide a mistake."""
+    """Initial (params, state) in float64, with noise added, as a zero bias can hide a mistake."""
     params, state = model.init(rng)
     return {name: p + noise * rng.standard_normal(p.shape) for name, p in params.items()}, state
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np._cases import Case, normal, pair
+from capsules_np._cases import Case, case_maker, normal
 from capsules_np.capsnet import reference
 from capsules_np.capsnet.decoder import (
     mask_backward,
@@ -21,15 +21,15 @@ from capsules_np.capsnet.votes import votes_backward, votes_forward
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    length = pair(length_forward, length_backward, reference.length)
-    squash = pair(squash_forward, squash_backward, reference.squash)
-    votes = pair(votes_forward, votes_backward, reference.votes)
-    dynamic_routing = pair(
+    length = case_maker(length_forward, length_backward, reference.length)
+    squash = case_maker(squash_forward, squash_backward, reference.squash)
+    votes = case_maker(votes_forward, votes_backward, reference.votes)
+    dynamic_routing = case_maker(
         dynamic_routing_forward, dynamic_routing_backward, reference.dynamic_routing
     )
-    margin_loss = pair(margin_loss_forward, margin_loss_backward, reference.margin_loss)
-    mask = pair(mask_forward, mask_backward, reference.mask)
-    reconstruction_loss = pair(
+    margin_loss = case_maker(margin_loss_forward, margin_loss_backward, reference.margin_loss)
+    mask = case_maker(mask_forward, mask_backward, reference.mask)
+    reconstruction_loss = case_maker(
         reconstruction_loss_forward, reconstruction_loss_backward, reference.reconstruction_loss
     )
 

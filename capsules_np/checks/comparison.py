@@ -1,41 +1,28 @@
 """`compare`: is this implementation right, and if not, which mistake does it make?"""
 
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial, wraps
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params
-from capsules_np.checks.diagnosis import Keys, explanation
-from capsules_np.checks.mistakes import MISTAKES
-from capsules_np.checks.planted import squash_gradient
-from capsules_np.checks.subjects import ROUNDS, SUBJECTS, Sizes, Subject, edge_cases
+from capsules_np.checks.diagnosis import (
+    Function,
+    Report,
+    assumed_keywords,
+    explanation,
+    report_known,
+    report_unknown,
+)
+from capsules_np.checks.mistakes import squash_gradient
+from capsules_np.checks.operations import OPERATIONS, ROUNDS, Operation, edge_cases
 from capsules_np.checks.trial import Trial, attempt, parts_of, takes
-
-Function = Callable[..., Any]
-SLIGHT = 0.01  # a difference that an epsilon could make, as a share of the largest entry
-
-
-@dataclass(frozen=True)
-class Report:
-    """Print it to read it."""
-
-    name: str
-    ok: bool
-    mistakes: tuple[str, ...] = ()  # the known ones that it makes
-    details: str = ""
-    error: Exception | None = field(default=None, compare=False)  # what the function raised
-
-    def __str__(self) -> str:
-        return f"{self.name}: {'right' if self.ok else 'WRONG'}. {self.details}"
 
 
 def compare(name: str, forward: Function, backward: Function | None = None) -> Report:
-    """Hold your own function to ours, on inputs chosen to reveal mistakes.
+    """Compare your own function with ours, on inputs chosen to reveal mistakes.
 
     `name` is "squash", "votes", "dynamic_routing", "em_routing", "margin_loss" or "spread_loss":
     `forward` takes the arrays that our `NAME_forward` does, and returns the result with no cache.
@@ -43,29 +30,33 @@ def compare(name: str, forward: Function, backward: Function | None = None) -> R
     `backward(upstream, *inputs)` returns the inputs' gradients. Each is also tried with other
     values of `iterations`, `lambdas` or `margin`, if it has that keyword.
     """
-    if name not in SUBJECTS:
-        raise ValueError(f"cannot compare {name!r}; choose from {', '.join(SUBJECTS)}")
-    subject = SUBJECTS[name]
-    if _ignores_keyword(subject, forward):
+    if name not in OPERATIONS:
+        raise ValueError(f"cannot compare {name!r}; choose from {', '.join(OPERATIONS)}")
+    operation = OPERATIONS[name]
+    if _ignores_keyword(operation, forward):
         forward, backward = _without_keywords(forward), backward and _without_keywords(backward)
-    report = _judge_forward(name, subject, forward)
-    if "targets" in subject.axes and not (report.ok or report.mistakes):
-        by_label = _judge_forward(name, subject, _given_labels(forward))
+    report = _judge_forward(name, operation, forward)
+    # A loss that fails for no known reason may expect class numbers, so we try those too.
+    if "targets" in operation.axes and not (report.ok or report.mistakes):
+        by_label = _judge_forward(name, operation, _given_labels(forward))
         if by_label.ok or by_label.mistakes:
             report, backward = by_label, backward and _given_labels(backward)
         elif report.error and not by_label.error:
             note = "\nIt was given each row of targets as a class number."
             return replace(by_label, details=by_label.details + note)
-    return _judge_backward(name, subject, backward) if report.ok and backward else report
+    return _judge_backward(name, operation, backward) if report.ok and backward else report
 
 
-def _ignores_keyword(subject: Subject, function: Function) -> bool:
-    """A `**kwargs` may hand our keyword on, or just swallow it. Only the results can tell."""
-    for key, values in subject.settings.items():
+def _ignores_keyword(operation: Operation, function: Function) -> bool:
+    """Whether the function accepts our keyword through `**kwargs`, but does not use it.
+
+    Its signature cannot tell us, so we look at whether the keyword changes its result.
+    """
+    for key, values in operation.settings.items():
         if takes(function, key) and key not in inspect.signature(function).parameters:
-            inputs = subject.inputs(subject.sizes, np.random.default_rng(0))
+            inputs = operation.inputs(operation.sizes, np.random.default_rng(0))
             plain, *others = (
-                _forward_trial(subject, function, inputs, settings)
+                _forward_trial(operation, function, inputs, settings)
                 for settings in ({}, *({key: value} for value in values))
             )
             return bool(plain.got) and all(t.equals(plain.got) for t in others)
@@ -77,7 +68,7 @@ def _without_keywords(function: Function) -> Function:
 
 
 def _given_labels(function: Function) -> Function:
-    """For a loss that takes each image's class number, where ours takes a one-hot row."""
+    """Adapt a loss that takes each image's class number, where ours takes a one-hot row."""
 
     @wraps(function)
     def adapted(*arrays: Array, **settings: Any) -> Any:
@@ -86,49 +77,45 @@ def _given_labels(function: Function) -> Function:
     return adapted
 
 
-def _problems(
-    subject: Subject, function: Function, sizes: Sizes
-) -> Iterator[tuple[Params, dict[str, Any]]]:
-    rng = np.random.default_rng(0)
-    tried = [{k: v} for k, values in subject.settings.items() if takes(function, k) for v in values]
-    for settings in tried or [{}, {}]:
-        yield subject.inputs(sizes, rng), settings
-
-
 def _forward_trial(
-    subject: Subject, forward: Function, inputs: Params, settings: dict[str, Any]
+    operation: Operation, forward: Function, inputs: Params, settings: dict[str, Any]
 ) -> Trial:
-    expected, _ = subject.forward(*inputs.values(), **settings)
-    return attempt(forward, inputs, settings, expected, subject.tolerance)
+    expected, _ = operation.forward(*inputs.values(), **settings)
+    return attempt(forward, inputs, settings, expected, operation.tolerance)
 
 
-def _judge_forward(name: str, subject: Subject, forward: Function) -> Report:
-    run = partial(_forward_trial, subject, forward)
-    trials = [run(*problem) for problem in _problems(subject, forward, subject.sizes)]
+def _judge_forward(name: str, operation: Operation, forward: Function) -> Report:
+    run = partial(_forward_trial, operation, forward)
+    trials = [run(*problem) for problem in operation.problems(forward, operation.sizes)]
     first, last = trials[0], trials[-1]
     if last.failure:
         shapes = ", ".join(f"{key} {array.shape}" for key, array in last.inputs.items())
         return Report(name, False, details=f"Given {shapes}, {last.failure}.", error=last.error)
     if first.got and first.finite and not run(first.inputs, first.settings).equals(first.got):
-        return _unsteady(name, subject, first)
+        return _report_unrepeatable(name, operation, first)
 
-    found = explanation(subject, trials)
+    found = explanation(operation, trials)
     if found is None:
-        return _unknown(name, subject, forward, run, trials)
+        return report_unknown(name, operation, forward, run, trials)
     edges = [run(inputs, last.settings) for inputs in edge_cases(last.inputs)]
-    # Squash is only at risk on zeros, the first edge. A variance can vanish on any of them.
-    if subject.edge and not all(t.finite for t in (edges[:1] if subject.edge == "zero" else edges)):
-        found += (subject.edge,)
+    # Squash can give NaN only on zeros, which are the first edge case. In EM routing, any of the
+    # edge cases can make a variance 0.
+    if operation.nan_mistake and not all(
+        t.finite for t in (edges[:1] if operation.nan_mistake == "zero" else edges)
+    ):
+        found += (operation.nan_mistake,)
+    # With no `iterations` keyword, one round looks the same as logits that are never updated.
     if set(found) & set(ROUNDS) and not first.settings:
-        report = _named(name, tuple("one round" if key == "never" else key for key in found))
-        if name == "dynamic_routing":  # programs compare with the shorter words for "never"
-            report = replace(report, mistakes=_named(name, found).mistakes)
-        return replace(report, details=report.details + _assumed(subject, forward))
+        report = report_known(name, tuple("one round" if key == "never" else key for key in found))
+        if name == "dynamic_routing":  # `mistakes` has the message for "never", as the manual says.
+            report = replace(report, mistakes=report_known(name, found).mistakes)
+        return replace(report, details=report.details + assumed_keywords(operation, forward))
     if found:
-        return _named(name, found)
-    # At its edges, EM's result depends on which guard was chosen, so being finite is enough.
+        return report_known(name, found)
+    # On the edge cases, the result of EM routing depends on how the function avoids dividing by 0.
+    # There are several right ways, so any finite result passes.
     if wrong := [t for t in edges if t.failure or not (t.right or name == "em_routing")]:
-        return _unknown(name, subject, forward, run, wrong)
+        return report_unknown(name, operation, forward, run, wrong)
 
     details = f"It agrees on all {len(trials) + len(edges)} inputs."
     if name == "margin_loss":
@@ -140,20 +127,24 @@ def _judge_forward(name: str, subject: Subject, forward: Function) -> Report:
     return Report(name, True, details=details)
 
 
-def _unsteady(name: str, subject: Subject, first: Trial) -> Report:
-    """Kept logits spoil every call but the first, so only that one can show other mistakes."""
-    others = explanation(subject, [first]) if subject.by_round else None
-    # A whole layer has a likelier way to be unsteady: it draws a W of its own.
+def _report_unrepeatable(name: str, operation: Operation, first: Trial) -> Report:
+    """The report on a function that gave two different results for the same input.
+
+    The usual cause is logits that are kept between calls. They spoil every call but the first, so
+    only the first can show any other mistakes.
+    """
+    others = explanation(operation, [first]) if operation.by_round else None
+    # For a whole layer there is a likelier cause: it draws a random W of its own.
     if others is not None or name == "dynamic_routing":
-        return _named(name, (*(others or ()), "kept"))
+        return report_known(name, (*(others or ()), "kept"))
     cause = "It keeps something between calls, or draws random numbers, such as its own weights."
     return Report(name, False, details=f"The same call, made twice, gave two results. {cause}")
 
 
 def _backward_trial(
-    subject: Subject, backward: Function, inputs: Params, settings: dict[str, Any]
+    operation: Operation, backward: Function, inputs: Params, settings: dict[str, Any]
 ) -> Trial:
-    y, cache = subject.forward(*inputs.values(), **settings)
+    y, cache = operation.forward(*inputs.values(), **settings)
     rng = np.random.default_rng(1)
     dy = tuple(np.array(rng.standard_normal(part.shape)).round(2) for part in parts_of(y))
     upstream: Any = dy if isinstance(y, tuple) else dy[0]
@@ -163,77 +154,34 @@ def _backward_trial(
         return backward(given if isinstance(y, tuple) else given[0], *arrays[len(dy) :], **settings)
 
     named = {f"upstream{k if k else ''}": np.asarray(part) for k, part in enumerate(dy)}
-    expected = subject.backward(upstream, cache)
-    return attempt(call, named | inputs, settings, expected, subject.tolerance)
+    expected = operation.backward(upstream, cache)
+    return attempt(call, named | inputs, settings, expected, operation.tolerance)
 
 
-def _judge_backward(name: str, subject: Subject, backward: Function) -> Report:
-    run = partial(_backward_trial, subject, backward)
-    trials = [run(*problem) for problem in _problems(subject, backward, subject.sizes)]
-    if subject.edge == "zero":
-        inputs, settings = next(_problems(subject, backward, subject.sizes))
+def _judge_backward(name: str, operation: Operation, backward: Function) -> Report:
+    run = partial(_backward_trial, operation, backward)
+    trials = [run(*problem) for problem in operation.problems(backward, operation.sizes)]
+    if operation.nan_mistake == "zero":
+        inputs, settings = next(operation.problems(backward, operation.sizes))
         at_zero = run(next(edge_cases(inputs)), settings)
         if all(trial.right for trial in trials) and not at_zero.finite:
-            return _named(name, ("zero",), "The forward pass is right, but not the backward. ")
+            return report_known(
+                name, ("zero",), "The forward pass is right, but not the backward. "
+            )
     if all(trial.right for trial in trials):
         return Report(name, True, details="The forward and the backward pass both agree with ours.")
-    key = "constant" if subject.by_round else {"squash": "sum of s"}.get(name)
-    if key and all(t.equals(_mistaken_gradient(subject, t)) for t in trials):
-        return _named(name, (key,), "The forward pass is right. ")
-    return _unknown(
-        name, subject, backward, run, trials, "The forward pass is right, but not the backward. "
+    key = "constant" if operation.by_round else {"squash": "sum of s"}.get(name)
+    if key and all(t.equals(_mistaken_gradient(operation, t)) for t in trials):
+        return report_known(name, (key,), "The forward pass is right. ")
+    return report_unknown(
+        name, operation, backward, run, trials, "The forward pass is right, but not the backward. "
     )
 
 
-def _mistaken_gradient(subject: Subject, trial: Trial) -> Any:
+def _mistaken_gradient(operation: Operation, trial: Trial) -> Any:
+    """The gradients that the operation's one known backward mistake would give."""
     dv, *inputs = trial.inputs.values()
-    if not subject.by_round:
+    if not operation.by_round:
         return squash_gradient(dv, *inputs)
-    _, cache = subject.forward(*inputs, constant_couplings=True, **trial.settings)
-    return subject.backward(dv, cache)
-
-
-def _named(name: str, keys: Keys, lead: str = "") -> Report:
-    found = [MISTAKES[key] for key in keys]
-    lines = [f"  - {mistake.says} (see notebooks/{mistake.lesson}.ipynb)" for mistake in found]
-    details = "\n".join([f"{lead}It behaves exactly as if:", *lines])
-    return Report(name, False, tuple(mistake.says for mistake in found), details)
-
-
-def _unknown(
-    name: str,
-    subject: Subject,
-    function: Function,
-    run: Function,
-    trials: list[Trial],
-    lead: str = "",
-) -> Report:
-    """Search small sizes for a difference, and fall back on the trial that first showed one."""
-    axes = sorted(set("".join(subject.axes.values())))
-    small = sorted(product((1, 2, 3), repeat=len(axes)), key=np.prod)
-    problems = (
-        problem
-        for sizes in small
-        for problem in _problems(subject, function, dict(zip(axes, sizes, strict=True)))
-    )
-    first = next(trial for trial in trials if not trial.right)
-    # A function that fails only on an axis of size 1 has another fault than the one we are after.
-    alike = (
-        t
-        for t in (run(*p) for p in problems)
-        if not t.right and bool(t.failure) == bool(first.failure)
-    )
-    details = f"{lead}This is no mistake that we know. The smallest input found to differ:\n"
-    details += str(next(alike, first))
-    if subject.edge == "zero" and all(t.distance(t.expected) < SLIGHT for t in trials):
-        details += "\nThe difference is slight. An epsilon above 1e-5 in the squash would do that."
-    return Report(name, False, details=details + _assumed(subject, function))
-
-
-def _assumed(subject: Subject, function: Function) -> str:
-    defaults = inspect.signature(subject.forward).parameters
-    return "".join(
-        f"\nYour function has no `{key}` keyword, so we took it to use {defaults[key].default}."
-        for key in subject.settings
-        if not takes(function, key)
-    )
+    _, cache = operation.forward(*inputs, constant_couplings=True, **trial.settings)
+    return operation.backward(dv, cache)

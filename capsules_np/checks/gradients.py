@@ -46,7 +46,7 @@ def check_gradients(
 
     `forward(*inputs.values())` returns (y, cache), and `backward(dy, cache)` the gradients in the
     same order; bind any settings first, with `functools.partial`. They are compared with central
-    differences of L = Σ y · dy. The upstream dy is random, since all ones hides many mistakes.
+    differences of L = Σ y · dy. The upstream dy is random, as a dy of ones hides many mistakes.
     """
     inputs = {name: np.array(x, np.float64) for name, x in inputs.items()}
     y, cache = forward(*inputs.values())

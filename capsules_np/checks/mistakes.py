@@ -1,14 +1,24 @@
-"""The mistakes that `compare` can name. Programs compare these words, so they do not change."""
+"""The mistakes that `compare` can name, and the functions that make them on purpose.
 
+Each function takes the keys of the mistakes to make, and is correct when there are none. Users test
+`report.mistakes` against the messages, so their wording must not change.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-MOST_ROUNDS = 10  # of routing, that can be counted
+import numpy as np
+
+from capsules_np._arrays import Array
+
+MOST_ROUNDS = 10  # the most routing iterations that `compare` can recognise
 
 
 @dataclass(frozen=True)
 class Mistake:
-    says: str
-    lesson: str
+    message: str
+    lesson: str  # the notebook that explains it
 
 
 SQUASH, ROUTING, CAPSNET = "02_a_capsule", "03_routing_by_agreement", "04_capsnet"
@@ -34,7 +44,7 @@ MISTAKES = {
     "never": Mistake("the logits are never updated", ROUTING),
     "extra": Mistake("it runs one iteration too many", ROUTING),
     "short": Mistake("it runs one iteration too few", ROUTING),
-    # With no keyword to ask for more rounds by, nothing tells these two apart.
+    # If the function has no `iterations` keyword, these two mistakes give the same result.
     "one round": Mistake("it runs only one iteration, or the logits are never updated", ROUTING),
     **{
         f"rounds {r}": Mistake(f"it runs the wrong number of iterations: always {r}", ROUTING)
@@ -52,10 +62,130 @@ MISTAKES = {
     "root": Mistake("the Gaussian has σ for σ² under the root", "12_gaussian_mixtures"),
     "no activation": Mistake("the E-step leaves out the parents' activations", EM),
     "falling": Mistake("λ falls, where it should rise", EM),
-    # These are found by probing, and not by imitation.
+    # The functions below do not make these on request. `compare` has a separate test for each.
     "kept": Mistake("the logits are kept between calls", ROUTING),
     "zero": Mistake("it is NaN at the zero vector", SQUASH),
     "variance": Mistake("a variance of zero is not floored, or 0 / 0 is not guarded", EM),
     "constant": Mistake("the backward pass holds the couplings constant", "06_routing_backward"),
     "sum of s": Mistake("the backward pass has (Σs) dv in place of s · dv", BACKWARD),
 }
+
+
+Keys = tuple[str, ...]  # some of the keys of MISTAKES
+
+SQUASH_AXES = {"squash axis": -2, "squash batch": 0, "squash all": None, "squash entries": ()}
+SOFTMAX_AXES = {"children": 1, "softmax batch": 0, "softmax all": None, "ones": ()}
+FIXED_ROUNDS = {"never": 1} | {f"rounds {r}": r for r in range(2, MOST_ROUNDS + 1)}
+
+
+def _softmax(b: Array, axis: Any) -> Array:
+    e = np.exp(b - b.max(axis, keepdims=True))
+    return e / e.sum(axis, keepdims=True)
+
+
+def _chosen(keys: Keys, options: dict[str, Any], right: Any) -> Any:
+    """The option that one of the mistakes chooses, or else the right one."""
+    return next((options[key] for key in keys if key in options), right)
+
+
+def squash(keys: Keys, s: Array) -> Array:
+    squared = (s * s).sum(_chosen(keys, SQUASH_AXES, -1), keepdims=True)
+    if "squash squares" in keys:
+        return s / (1 + np.sqrt(squared))
+    numerator = squared if "squash direction" in keys else np.sqrt(squared)
+    return s * (numerator / ((0.5 if "squash half" in keys else 1) + squared))
+
+
+def votes(keys: Keys, u: Array, W: Array) -> Array:
+    if "shared W" in keys:
+        W = np.broadcast_to(W[0], W.shape)
+    if "transposed W" in keys:
+        W = W.reshape(*W.shape[:2], W.shape[3], W.shape[2]).swapaxes(2, 3)
+    return np.einsum("ijdk,nik->nijd", W, u)
+
+
+def rounds_run(keys: Keys, iterations: int = 3) -> int:
+    """How many rounds a function with these mistakes runs, when it is asked for `iterations`."""
+    return int(_chosen(keys, FIXED_ROUNDS, iterations + ("extra" in keys) - ("short" in keys)))
+
+
+def routing_by_round(keys: Keys, u_hat: Array, rounds: int = MOST_ROUNDS) -> Array:
+    """v after each round: (rounds, n, j, d)."""
+    b, axis, outputs = np.zeros(u_hat.shape[:3]), _chosen(keys, SOFTMAX_AXES, 2), []
+    for _ in range(rounds):
+        s = np.einsum("nij,nijd->njd", _softmax(b, axis), u_hat)
+        outputs.append(squash(keys, s))
+        a = np.einsum("nijd,njd->nij", u_hat, s if "unsquashed" in keys else outputs[-1])
+        if "batch sum" in keys or "batch mean" in keys:
+            a[:] = a.sum(axis=0) / (len(a) if "batch mean" in keys else 1)
+        b = a if "replaced" in keys else b + a
+    return np.array(outputs)
+
+
+def layer_by_round(keys: Keys, u: Array, W: Array, rounds: int = MOST_ROUNDS) -> Array:
+    return routing_by_round(keys, votes(keys, u, W), rounds)
+
+
+def dynamic_routing(keys: Keys, u_hat: Array, iterations: int = 3) -> Array:
+    return routing_by_round(keys, u_hat, rounds_run(keys, iterations))[-1]
+
+
+def capsule_layer(keys: Keys, u: Array, W: Array, iterations: int = 3) -> Array:
+    return dynamic_routing(keys, votes(keys, u, W), iterations)
+
+
+def _reduced(keys: Keys, terms: Array) -> Array:
+    """A loss from its terms (n, j). The right way is to sum over j and average over n."""
+    per_example = terms.mean(axis=1) if "class mean" in keys else terms.sum(axis=1)
+    total = per_example.sum() if "example sum" in keys else per_example.mean()
+    return total / 2 if "halved" in keys else total
+
+
+def margin_loss(keys: Keys, lengths: Array, T: Array) -> Array:
+    lengths = _softmax(lengths, 1) if "softmax" in keys else lengths
+    power, weight = 1 if "hinges" in keys else 2, 1 if "no half" in keys else 0.5
+    present, absent = np.maximum(0, 0.9 - lengths), np.maximum(0, lengths - 0.1)
+    return _reduced(keys, T * present**power + weight * (1 - T) * absent**power)
+
+
+def spread_loss(keys: Keys, a: Array, T: Array, margin: float = 0.9) -> Array:
+    shortfall = np.maximum(0, margin - ((T * a).sum(axis=1, keepdims=True) - a))
+    counted = 1 - T * ("true class" not in keys)
+    return _reduced(keys, counted * shortfall ** (1 if "hinges" in keys else 2))
+
+
+def em_routing(
+    keys: Keys,
+    V: Array,
+    a: Array,
+    beta_u: Array,
+    beta_a: Array,
+    lambdas: Sequence[float] = (1, 2, 3),
+) -> tuple[Array, Array]:
+    R = np.full(V.shape[:3], 1 / V.shape[2])
+    for lam in lambdas[::-1] if "falling" in keys else lambdas:
+        r = R * a[:, :, None]
+        if "renormalised" in keys:
+            r = r / (r.sum(axis=2, keepdims=True) + 1e-300)
+        S = r.sum(axis=1)
+        w = (r / (S[:, None] + 1e-300))[..., None]
+        mu = (w * V).sum(axis=1)
+        squared = (V - mu[:, None]) ** 2
+        var = (w * squared).sum(axis=1) + 1e-4
+        cost = (beta_u[:, None] + np.log(var) / (1 if "log variance" in keys else 2)).sum(
+            axis=2
+        ) * S
+        log_a = -np.logaddexp(0, -lam * (beta_a - cost))
+        log_normaliser = np.log(var) / (4 if "root" in keys else 2)
+        log_p = -(log_normaliser[:, None] + squared / (2 * var[:, None])).sum(axis=3)
+        R = _softmax(
+            log_p + log_a[:, None] * ("no activation" not in keys), 1 if "children" in keys else 2
+        )
+    return mu, np.exp(log_a)
+
+
+def squash_gradient(dv: Array, s: Array) -> Array:
+    """The backward pass with the mistake "sum of s"."""
+    n = np.linalg.norm(s, axis=-1, keepdims=True)
+    across, along = n / (1 + n**2), 2 * n / (1 + n**2) ** 2
+    return across * dv + (along - across) * s.sum(axis=-1, keepdims=True) * dv * s / n**2

@@ -1,4 +1,4 @@
-"""One call of somebody's function, and how its result stands against the right one."""
+"""One call of the user's function, and how its result compares with the right one."""
 
 import inspect
 from collections.abc import Callable
@@ -9,11 +9,13 @@ import numpy as np
 
 from capsules_np._arrays import Array, Params
 
-# Of the largest entry. The second leaves room for an epsilon of up to 1e-5 in a squash.
+# Differences are measured relative to the largest entry. The second tolerance leaves room for an
+# epsilon of up to 1e-5 in a squash.
 TOLERANCE, EPSILON_TOLERANCE, FLOAT32_TOLERANCE = 2e-5, 1.5e-4, 5e-4
 
 
 def parts_of(result: Any) -> tuple[Array, ...]:
+    """A result as a tuple of arrays, whether it was one array or several."""
     return (
         tuple(map(np.asarray, result))
         if isinstance(result, tuple | list)
@@ -22,6 +24,7 @@ def parts_of(result: Any) -> tuple[Array, ...]:
 
 
 def takes(function: Callable[..., Any], keyword: str) -> bool:
+    """Whether the function accepts this keyword, by name or through `**kwargs`."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -31,6 +34,8 @@ def takes(function: Callable[..., Any], keyword: str) -> bool:
 
 @dataclass(frozen=True)
 class Trial:
+    """What the function was given, what it should have returned, and what it did return."""
+
     inputs: Params
     settings: dict[str, Any]
     expected: tuple[Array, ...]
@@ -48,7 +53,7 @@ class Trial:
         return all(np.isfinite(part).all() for part in self.got)
 
     def distance(self, result: Any) -> float:
-        """The largest difference from `result`, as a share of its largest entry."""
+        """The largest difference from `result`, relative to its largest entry."""
         if self.failure or not self.finite:
             return np.inf
         return max(
@@ -57,8 +62,8 @@ class Trial:
         )
 
     def equals(self, result: Any) -> bool:
-        single = any(part.dtype.itemsize < 8 for part in self.got)
-        return self.distance(result) <= (FLOAT32_TOLERANCE if single else self.tolerance)
+        single_precision = any(part.dtype.itemsize < 8 for part in self.got)
+        return self.distance(result) <= (FLOAT32_TOLERANCE if single_precision else self.tolerance)
 
     def __str__(self) -> str:
         def show(name: str, *arrays: Array) -> str:
@@ -80,7 +85,7 @@ def attempt(
     expected: Any,
     tolerance: float,
 ) -> Trial:
-    """Call it on copies of the inputs. Whatever goes wrong is recorded, and not raised."""
+    """Call the function on copies of the inputs. Any failure is recorded, and not raised."""
     trial = Trial(inputs, settings, parts_of(expected), tolerance)
     copies = [array.copy() for array in inputs.values()]
     try:
@@ -97,6 +102,7 @@ def attempt(
 
 
 def _wrong_form(got: tuple[Array, ...], expected: tuple[Array, ...]) -> str | None:
+    """What is wrong with the result's types or shapes, if anything is."""
     if any(part.dtype.kind not in "fiu" for part in got):
         return "it did not return arrays of numbers (return the result alone, with no cache)"
     # Axes of size 1 are left over from broadcasting, and change no number.

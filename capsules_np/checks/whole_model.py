@@ -14,9 +14,13 @@ from capsules_np.checks.gradients import TOLERANCE
 from capsules_np.papers.catalogue import build_model, nearest_name
 from capsules_np.protocol import Model, check_every_gradient, check_methods
 
-EVERY_ENTRY = 40  # of a parameter up to this size; a larger one is nudged along a few directions
+# A parameter with up to this many entries is checked entry by entry. A larger one is checked along
+# a few directions.
+EVERY_ENTRY = 40
 DIRECTIONS = 3
-STEPS = (1e-5, 1e-6, 1e-4, 1e-7, 1e-3)  # a long one may cross a ReLU's corner; a short one rounds
+# The best of these step sizes counts. A long step may cross a ReLU's corner, and a short one may be
+# lost in rounding.
+STEPS = (1e-5, 1e-6, 1e-4, 1e-7, 1e-3)
 
 
 def check_model(
@@ -60,7 +64,7 @@ def check_model(
         g = np.asarray(grads[name]) / dloss
         check_shape(f"the gradient of {name}", g, params[name].shape)
         return _error(
-            lambda nudge: forward({name: params[name] + nudge})[0].loss, g, outcome.loss, rng
+            lambda change: forward({name: params[name] + change})[0].loss, g, outcome.loss, rng
         )
 
     return {name: error(name) for name in params}
@@ -75,14 +79,19 @@ def _can_draw_a_batch(model: Model) -> bool:
 def _error(
     loss_at: Callable[[Array], float], g: Array, loss: float, rng: np.random.Generator
 ) -> float:
-    """Along a direction e, the slope must be g · e. A random e meets every entry at once."""
+    """The relative error of the gradient g, by directional derivatives.
+
+    Along a direction e, the slope of the loss must be g · e. A random e involves every entry of g,
+    so a few directions are enough to find a wrong one.
+    """
     if not (np.isfinite(g).all() and np.isfinite(loss)):
         return float("inf")
     if g.size <= EVERY_ENTRY:
         directions = np.eye(g.size).reshape(-1, *g.shape)
     else:
         directions = rng.standard_normal((DIRECTIONS, *g.shape))
-        directions[0] = g if g.any() else directions[0]  # the steepest, which sets the scale
+        # The first direction is the gradient's own, along which the slope is steepest.
+        directions[0] = g if g.any() else directions[0]
         directions = np.array([e / np.linalg.norm(e) for e in directions])
     size = np.abs(g).max()
 
@@ -90,7 +99,7 @@ def _error(
         claimed, errors = float(np.sum(g * e)), []
         for step in STEPS:
             slope = (loss_at(step * e) - loss_at(-step * e)) / (2 * step)
-            # Below this, a slope is lost in the rounding of the loss itself.
+            # A slope below 1e-7 of the loss is lost in rounding, so the scale is at least that.
             scale = max(size, abs(claimed), abs(slope), 1e-7 * abs(loss), 1e-300)
             errors.append(abs(claimed - slope) / scale if np.isfinite(slope) else float("inf"))
             if errors[-1] <= TOLERANCE / 10:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np._cases import Case, normal, pair
+from capsules_np._cases import Case, case_maker, normal
 from capsules_np.layers import reference
 from capsules_np.layers.activations import (
     relu_backward,
@@ -38,19 +38,19 @@ def _image_conv_backward(dy: Array, cache: ImageConvCache) -> tuple[Array, Array
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    conv2d = pair(conv2d_forward, conv2d_backward, reference.conv2d)
-    fast_conv2d = pair(fast_conv2d_forward, fast_conv2d_backward, reference.conv2d)
-    toom_cook = pair(toom_cook_forward, toom_cook_backward, reference.conv2d)
-    image_conv = pair(image_conv_forward, _image_conv_backward, reference.conv2d)
-    relu = pair(relu_forward, relu_backward, reference.relu)
-    sigmoid = pair(sigmoid_forward, sigmoid_backward, reference.sigmoid)
-    dense = pair(dense_forward, dense_backward, reference.dense)
-    softmax = pair(softmax_forward, softmax_backward, reference.softmax)
-    batch_norm = pair(batch_norm_forward, batch_norm_backward, reference.batch_norm)
-    layer_norm = pair(layer_norm_forward, layer_norm_backward, reference.layer_norm)
-    attention = pair(attention_forward, attention_backward, reference.attention)
-    bilinear = pair(bilinear_forward, bilinear_backward, reference.bilinear)
-    warp = pair(warp_forward, warp_backward, reference.warp)
+    conv2d = case_maker(conv2d_forward, conv2d_backward, reference.conv2d)
+    fast_conv2d = case_maker(fast_conv2d_forward, fast_conv2d_backward, reference.conv2d)
+    toom_cook = case_maker(toom_cook_forward, toom_cook_backward, reference.conv2d)
+    image_conv = case_maker(image_conv_forward, _image_conv_backward, reference.conv2d)
+    relu = case_maker(relu_forward, relu_backward, reference.relu)
+    sigmoid = case_maker(sigmoid_forward, sigmoid_backward, reference.sigmoid)
+    dense = case_maker(dense_forward, dense_backward, reference.dense)
+    softmax = case_maker(softmax_forward, softmax_backward, reference.softmax)
+    batch_norm = case_maker(batch_norm_forward, batch_norm_backward, reference.batch_norm)
+    layer_norm = case_maker(layer_norm_forward, layer_norm_backward, reference.layer_norm)
+    attention = case_maker(attention_forward, attention_backward, reference.attention)
+    bilinear = case_maker(bilinear_forward, bilinear_backward, reference.bilinear)
+    warp = case_maker(warp_forward, warp_backward, reference.warp)
 
     image = normal(rng, x=(1, 7, 8, 4), w=(3, 2, 4, 5), b=(5,))
     deep = normal(rng, x=(1, 7, 6, 8), w=(3, 4, 8, 9), b=(9,))

@@ -1,4 +1,7 @@
-"""Scoring groups that were found without labels, whose numbers mean nothing."""
+"""Scoring unsupervised clusters.
+
+A cluster's number is arbitrary, so the clusters are first matched one to one with the labels.
+"""
 
 import numpy as np
 
@@ -9,7 +12,8 @@ from capsules_np.layers.assignment import cheapest_assignment
 def k_means(x: Array, k: int, rng: np.random.Generator, *, restarts: int = 10) -> Array:
     """Cluster each of several sets of points: x (sets, points, d) -> (sets, points).
 
-    Each restart begins at k of the points, and the tightest result is kept.
+    Each restart takes k of the points as its centres. The result with the least sum of squared
+    distances is kept.
     """
     sets, points, _ = x.shape
     best, least = np.zeros((sets, points), int), np.full(sets, np.inf)
@@ -17,6 +21,7 @@ def k_means(x: Array, k: int, rng: np.random.Generator, *, restarts: int = 10) -
         starts = np.resize(rng.random((sets, points)).argsort(axis=1).T, (k, sets)).T
         centres, cluster = np.take_along_axis(x, starts[:, :, None], axis=1), best - k
         for _ in range(100):
+            # This is ‖x − centre‖² without the ‖x‖², which is the same for every centre.
             cost = (centres**2).sum(axis=2)[:, None] - 2 * x @ centres.swapaxes(1, 2)
             previous, cluster = cluster, cost.argmin(axis=2)
             if np.array_equal(previous, cluster):
@@ -24,13 +29,13 @@ def k_means(x: Array, k: int, rng: np.random.Generator, *, restarts: int = 10) -
             members = (cluster[:, None] == np.arange(k)[:, None]).astype(x.dtype)
             sizes = members.sum(axis=2, keepdims=True)
             centres = np.where(sizes, members @ x / np.maximum(sizes, 1), centres)
-        spread = cost.min(axis=2).sum(axis=1)
-        best[spread < least], least = cluster[spread < least], np.minimum(spread, least)
+        total_cost = cost.min(axis=2).sum(axis=1)
+        best[total_cost < least], least = cluster[total_cost < least], np.minimum(total_cost, least)
     return best
 
 
-def _best_names(groups: Array, labels: Array) -> Array:
-    """Each point's label, if each row's groups are paired with its labels in the best way."""
+def _matched_labels(groups: Array, labels: Array) -> Array:
+    """Each point's predicted label, after the best matching of each row's groups to labels."""
     size, (row, point) = int(max(groups.max(), labels.max())) + 1, np.nonzero(labels >= 0)
     counts = np.zeros((len(labels), size, size))
     np.add.at(counts, (row, groups[row, point], labels[row, point]), 1)
@@ -38,18 +43,21 @@ def _best_names(groups: Array, labels: Array) -> Array:
 
 
 def matched_accuracy(groups: Array, labels: Array) -> float:
-    """The share of points that are right, under each row's best matching of groups to labels.
+    """The fraction of points labelled right by each row's best matching of groups to labels.
 
     Both are (rows, points). Points labelled −1 are left out.
     """
-    return float(np.mean((_best_names(groups, labels) == labels)[labels >= 0]))
+    return float(np.mean((_matched_labels(groups, labels) == labels)[labels >= 0]))
 
 
 def named_clusters(features: Array, labels: Array, *, restarts: int = 10) -> Array:
-    """Cluster the features (n, d), once for each class. The labels only name the clusters."""
+    """Predict labels by k-means on the features (n, d), with one cluster for each class.
+
+    The true labels are used only afterwards, to choose which class each cluster stands for.
+    """
     k, rng = len(np.unique(labels)), np.random.default_rng(0)
     clusters = k_means(features[None], k, rng, restarts=restarts)
-    return _best_names(clusters, labels[None])[0]
+    return _matched_labels(clusters, labels[None])[0]
 
 
 def cluster_accuracy(features: Array, labels: Array, *, restarts: int = 10) -> float:

@@ -75,7 +75,7 @@ class DigitRoom:
 
     def answer(self, question: Json) -> Json:
         nudge = wire.numbers("nudge", question.get("nudge"), (self.dimensions,), -NUDGE, NUDGE)
-        page = wire.whole("page", question.get("page"), 0, max(0, len(self.tests) - 1) // STRIP)
+        page = wire.integer("page", question.get("page"), 0, max(0, len(self.tests) - 1) // STRIP)
         under = self._under(question)
         x = self._inked(under, wire.strokes_in(question, PAD))
         found: Json = {
@@ -94,7 +94,7 @@ class DigitRoom:
 
     def picture(self, question: Json) -> Json:
         """A picture's RGBA bytes, as the network should see them."""
-        size = [wire.whole(k, question.get(k), 1, LARGEST_PICTURE) for k in ("height", "width")]
+        size = [wire.integer(k, question.get(k), 1, LARGEST_PICTURE) for k in ("height", "width")]
         rgba = wire.bytes_in("pixels", question.get("pixels"), (*size, 4))
         alpha = rgba[:, :, 3] if rgba[:, :, 3].min() < 255 else None
         seen, warning = self.prepare(Picture(rgba[:, :, :3], 255, alpha))
@@ -105,7 +105,7 @@ class DigitRoom:
         if (test := question.get("test")) is not None:
             if not len(self.tests):
                 raise InputError("this model has no test images to choose from")
-            return self.tests[wire.whole("test", test, 0, len(self.tests) - 1)]
+            return self.tests[wire.integer("test", test, 0, len(self.tests) - 1)]
         if (picture := question.get("picture")) is not None:
             return wire.bytes_in("picture", picture, self.shape) / np.float32(255)
         return None

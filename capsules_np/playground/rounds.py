@@ -1,6 +1,7 @@
-"""One round of each kind of routing, by the library, with its equations' numbers filled in.
+"""One round of each kind of routing, shown as its equations with the numbers filled in.
 
-Each function takes the votes (i, j, 2), the round t from 1, and the child i whose numbers to show.
+The library does the routing. Each function takes the votes (i, j, 2), the round t, counted from 1,
+and the child i whose numbers are to be shown.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from capsules_np.papers.attention.routing import attention_routing_forward, exp_
 from capsules_np.papers.em.routing import em_routing_forward
 from capsules_np.papers.geometric.routing import kernel_routing_forward
 
-BETA_U, BETA_A, VAR_FLOOR = 0.5, -2.0, 0.01  # a network would learn each β
+BETA_U, BETA_A, VAR_FLOOR = 0.5, -2.0, 0.01  # In a network, each β would be learned.
 LAM, EPSILON = 3.0, 0.02  # as in `geometric`
 NO_BREAK = ",\N{NO-BREAK SPACE}"
 
@@ -24,7 +25,7 @@ Line = tuple[str, str, str, str]  # its purpose, its symbols, and its numbers fo
 
 @dataclass(frozen=True)
 class Round:
-    c: Array  # couplings, (i, j)
+    c: Array  # coupling coefficients, (i, j)
     pose: Array  # (j, 2)
     presence: Array  # (j,)
     lines: list[Line]
@@ -32,6 +33,8 @@ class Round:
 
 
 def _fill(form: str, *values: Array) -> str:
+    """Put the values into `form`, with two decimals. Adding 0 turns −0.00 into 0.00."""
+
     def shown(x: Array) -> str:
         return (
             f"({NO_BREAK.join(map(shown, x))})" if np.ndim(x) else f"{round(float(x), 2) + 0:.2f}"
@@ -41,6 +44,7 @@ def _fill(form: str, *values: Array) -> str:
 
 
 def _line(purpose: str, symbols: str, form: str, values: Callable[[int], tuple[Any, ...]]) -> Line:
+    """One equation, filled in for each parent. `values(j)` gives parent j's numbers."""
     return purpose, symbols, _fill(form, *values(0)), _fill(form, *values(1))
 
 
@@ -141,7 +145,7 @@ def kernel(V: Array, t: int, i: int) -> Round:
     couplings, cache = kernel_routing_forward(V[None], iterations=t, lam=LAM, epsilon=EPSILON)
     c, e, N = couplings[0], cache.e[-1][0], len(V)
     terms = cache.K[0, :, i] * cache.c[-2][0].T  # (j, k)
-    weight = c * e + 1e-30  # a lone vote has no support at all
+    weight = c * e + 1e-30  # An isolated vote has e = 0, and the sum must not be 0.
     pose, presence = np.einsum("ij,ijh->jh", weight / weight.sum(axis=0), V), c.mean(axis=0)
     lines = [
         _line(
@@ -173,7 +177,7 @@ class Method:
     presence_is: str
     note: str
     try_this: str
-    rounds: int | None = None  # if it cannot go on
+    rounds: int | None = None  # set only if the method has a fixed number of rounds
 
 
 METHODS = {

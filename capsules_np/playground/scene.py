@@ -77,7 +77,7 @@ class SceneRoom:
         ink, truth = drawn(strokes, SIDE, SIDE), []
         for digit in wire.listed("digits", question.get("digits"), MOST_DIGITS):
             degrees = wire.numbers("a digit", digit, (4,), -180, 180)[3:]
-            label = wire.whole("a digit's class", digit[0], 0, 9)
+            label = wire.integer("a digit's class", digit[0], 0, 9)
             at = wire.numbers("a digit's place", digit[1:3], (2,), MARGIN, SIDE - MARGIN) @ [1, 1j]
             one = placed(self.stamps[[label]], np.array([label]), at[None], degrees, SIDE)
             ink = np.maximum(ink, one.ink)

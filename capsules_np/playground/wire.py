@@ -1,4 +1,7 @@
-"""What passes between the page and the rooms. A question may come from an edited address."""
+"""The JSON that passes between the page and the server: checking it, and encoding it.
+
+A request may come from an address that was edited by hand, so every value is checked.
+"""
 
 import base64
 from collections.abc import Collection
@@ -14,7 +17,7 @@ MOST_POINTS = 2000  # in all of a drawing's strokes
 
 
 def numbers(name: str, value: Any, shape: tuple[int, ...], low: float, high: float) -> Array:
-    """Nested lists as an array. In the shape, −1 stands for any length."""
+    """Check nested lists of numbers and make them an array. In `shape`, −1 is any length."""
     found = np.array(value, object)
     fits = found.ndim == len(shape) and all(
         wanted in (-1, size) for wanted, size in zip(shape, found.shape, strict=True)
@@ -25,7 +28,7 @@ def numbers(name: str, value: Any, shape: tuple[int, ...], low: float, high: flo
     return found.astype(float)
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
+def integer(name: str, value: Any, low: int, high: int) -> int:
     if type(value) is not int or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high}")
     return value
@@ -55,6 +58,7 @@ def strokes_in(question: Json, side: int) -> list[Array]:
 
 
 def bytes_in(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """Decode base 64 into an array of bytes with this shape."""
     try:
         return np.frombuffer(base64.b64decode(value, validate=True), np.uint8).reshape(shape)
     except (TypeError, ValueError):
@@ -69,7 +73,7 @@ def packed(x: Array) -> str:
 
 
 def plain(x: Any, places: int = 5) -> Any:
-    """Numbers as short lists. A complex one becomes a pair."""
+    """Rounded numbers, as nested lists. A complex number becomes [real, imaginary]."""
     x = np.asarray(x)
     pairs = np.stack([x.real, x.imag], axis=-1) if np.iscomplexobj(x) else x
     return np.round(pairs.astype(float), places).tolist()

@@ -25,7 +25,7 @@ from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.layers.windows import shifted
 from capsules_np.models import TransformingAutoencoder
 from capsules_np.papers.credibility import shapes
-from capsules_np.papers.credibility.network import CredibilityNetwork, em_step, learn
+from capsules_np.papers.credibility.network import CredibilityNetwork, em_step, fit_by_em
 from capsules_np.papers.transforming.model import PROBES, UNIT, r_squared
 from capsules_np.plots.reports.transforming import (
     draw_capsules,
@@ -174,7 +174,7 @@ new_c /= new_c.sum(axis=1, keepdims=True)  # only the ratios within a pixel matt
 
 better, before = em_step(start, few)
 assert np.allclose(new_prior, better.prior) and np.allclose(new_p, better.p)
-assert np.allclose(new_c, better.c) and better.believe(few)[1].mean() > before
+assert np.allclose(new_c, better.c) and better.posterior(few)[1].mean() > before
 
 # %% [markdown]
 r"""
@@ -182,13 +182,13 @@ No step can lower the likelihood. But EM climbs the nearest hill, which need not
 """
 
 # %%
-runs = [learn(seen, wholes=6, steps=50, seed=seed) for seed in range(5)]
+runs = [fit_by_em(seen, wholes=6, steps=50, seed=seed) for seed in range(5)]
 net, _ = max(runs, key=lambda run: run[1][-1])
-no_wholes, _ = learn(seen, wholes=0, steps=1, seed=0)
+no_wholes, _ = fit_by_em(seen, wholes=0, steps=1, seed=0)
 assert all(np.diff(curve).min() > -1e-9 for _, curve in runs)
 
 climbs = {f"start {k}": curve for k, (_, curve) in enumerate(runs)}
-climbs["no wholes"] = np.full(50, no_wholes.believe(seen)[1].mean())
+climbs["no wholes"] = np.full(50, no_wholes.posterior(seen)[1].mean())
 curves(np.arange(50), climbs, "steps of EM", "mean ln P(x), on the training pictures")
 
 # Only now do we use the outlines: to put the learned wholes in their order, and so name them.
@@ -197,8 +197,8 @@ worst, _ = min(runs, key=lambda run: run[1][-1])
 alone = np.column_stack([np.ones(6), np.eye(6)])  # the background, and one whole
 image_rows(
     {
-        "best run": net.inked(alone[order - 1]).reshape(SQUARE),
-        "worst run": worst.inked(alone).reshape(SQUARE),
+        "best run": net.ink_probability(alone[order - 1]).reshape(SQUARE),
+        "worst run": worst.ink_probability(alone).reshape(SQUARE),
     }
 )
 
@@ -253,7 +253,7 @@ for noise, shares in scores.items():
     print(f"{'':12}pixels right     ", f"{'':6}", *(f"{s:6.1%}" for s in shares[1:, 1]))
 
 unseen = shapes.pictures(rng.random((1000, 6)) < 0.3, rng)
-fits = [model.believe(unseen)[1].mean() for model in (net, no_wholes)]
+fits = [model.posterior(unseen)[1].mean() for model in (net, no_wholes)]
 print("Mean ln P(x) on new pictures: {:.1f}, against {:.1f} with no wholes".format(*fits))
 
 moved = np.roll(shapes.outlines().reshape(SQUARE), (1, 1), axis=(1, 2)).reshape(6, -1)
@@ -265,7 +265,7 @@ assert sorted(order) == [1, 2, 3, 4, 5, 6] and scores[0.05].min() > 0.99
 assert 0.5 < scores[0.3][6, 0] < 0.6 and known.sum() < 3
 ends = np.array([curve[-1] for _, curve in runs])
 assert (ends > ends.max() - 0.5).sum() == 4
-drawn_by_worst = worst.inked(alone) > 0.4
+drawn_by_worst = worst.ink_probability(alone) > 0.4
 holds = (drawn_by_worst[:, None] & shapes.outlines()).sum(axis=2) > 0.9 * shapes.outlines().sum(1)
 assert holds[:, 0].sum() == 2 and (holds[:, 1] & holds[:, 5]).any()
 

@@ -10,7 +10,7 @@ import pytest
 from capsules_np.capsnet import reference
 from capsules_np.checks import compare
 from capsules_np.checks.mistakes import MISTAKES
-from capsules_np.checks.subjects import SUBJECTS
+from capsules_np.checks.operations import OPERATIONS
 from capsules_np.papers.em import reference as reference_em
 
 
@@ -36,15 +36,15 @@ def layer(u, W, iterations=3, **slips):
 
 
 def ours(name):
-    subject = SUBJECTS[name]
+    operation = OPERATIONS[name]
 
     def backward(upstream, *inputs, **settings):
-        return subject.backward(upstream, subject.forward(*inputs, **settings)[1])
+        return operation.backward(upstream, operation.forward(*inputs, **settings)[1])
 
-    return lambda *inputs, **settings: subject.forward(*inputs, **settings)[0], backward
+    return lambda *inputs, **settings: operation.forward(*inputs, **settings)[0], backward
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_right_code_passes(name, dtype):
     forward, backward = ours(name)
@@ -55,7 +55,7 @@ def test_right_code_passes(name, dtype):
     assert not report.mistakes
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.parametrize("name", OPERATIONS)
 def test_the_plain_loops_pass(name):
     loops = vars(reference_em) | vars(reference)
     loops["capsule_layer"] = lambda u, W: reference.dynamic_routing(reference.votes(u, W))
@@ -204,7 +204,7 @@ def test_mistakes_in_the_votes_and_the_routing_are_named_together():
 
     report = compare("capsule_layer", lambda u, W: layer(u, W[:1], 4, keep=0, squashed=softer))
     assert report.mistakes == tuple(
-        MISTAKES[key].says for key in ("shared W", "replaced", "extra", "squash half")
+        MISTAKES[key].message for key in ("shared W", "replaced", "extra", "squash half")
     )
 
 
@@ -229,7 +229,7 @@ def test_an_unknown_mistake_in_a_loss_that_takes_labels_is_shown():
 def test_a_loss_that_takes_labels_is_checked_like_any_other():
     report = compare("margin_loss", lambda v, labels: margin_by_label(v, labels) * len(v) / 20)
     assert report.mistakes == tuple(
-        MISTAKES[key].says for key in ("class mean", "example sum", "halved")
+        MISTAKES[key].message for key in ("class mean", "example sum", "halved")
     )
     backward = ours("margin_loss")[1]
     for factor in (1, 2):

@@ -16,9 +16,9 @@ from capsules_np.capsnet.reference import dynamic_routing
 from capsules_np.cli.play import digit_room
 from capsules_np.playground.digit import A_THREE
 from capsules_np.playground.ink import drawn
-from capsules_np.playground.presets import PRESETS
 from capsules_np.playground.rooms import Playground
 from capsules_np.playground.rounds import METHODS
+from capsules_np.playground.routing import PRESETS
 from capsules_np.training import fit, load_bundled, load_checkpoint
 
 ROOT = Path(__file__).parents[2]

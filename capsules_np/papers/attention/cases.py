@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsules_np._cases import Case, normal, pair
+from capsules_np._cases import Case, case_maker, normal
 from capsules_np.papers.attention import reference
 from capsules_np.papers.attention.convolutions import (
     depthwise_conv2d_backward,
@@ -18,11 +18,11 @@ from capsules_np.papers.attention.routing import (
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    depthwise_conv2d = pair(
+    depthwise_conv2d = case_maker(
         depthwise_conv2d_forward, depthwise_conv2d_backward, reference.depthwise_conv2d
     )
-    exp_squash = pair(exp_squash_forward, exp_squash_backward, reference.exp_squash)
-    attention_routing = pair(
+    exp_squash = case_maker(exp_squash_forward, exp_squash_backward, reference.exp_squash)
+    attention_routing = case_maker(
         attention_routing_forward, attention_routing_backward, reference.attention_routing
     )
     planes = normal(rng, x=(2, 6, 7, 4), w=(3, 2, 4), b=(4,))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsules_np._cases import Case, normal, pair
+from capsules_np._cases import Case, case_maker, normal
 from capsules_np.papers.cnn import reference
 from capsules_np.papers.cnn.model import CNN
 from capsules_np.papers.cnn.operations import (
@@ -14,8 +14,8 @@ from capsules_np.papers.cnn.operations import (
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    max_pool = pair(max_pool_forward, max_pool_backward, reference.max_pool)
-    cross_entropy_loss = pair(
+    max_pool = case_maker(max_pool_forward, max_pool_backward, reference.max_pool)
+    cross_entropy_loss = case_maker(
         cross_entropy_loss_forward, cross_entropy_loss_backward, reference.cross_entropy_loss
     )
     return {

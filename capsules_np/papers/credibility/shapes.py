@@ -1,4 +1,4 @@
-"""Generated pictures of outlines that cross each other. Each outline has one fixed place."""
+"""Generated pictures of outlines that cross each other. Each outline has a fixed position."""
 
 import numpy as np
 
@@ -21,6 +21,6 @@ def outlines() -> Array:
 
 
 def pictures(present: Array, rng: np.random.Generator, *, noise: float = 0.05) -> Array:
-    """Draw the `present` (n, shapes) outlines, and flip that share of the pixels: (n, pixels)."""
+    """Draw the `present` (n, shapes) outlines: (n, pixels). Each pixel flips with P = `noise`."""
     ink = np.asarray(present, float) @ outlines() > 0
     return (ink ^ (rng.random(ink.shape) < noise)).astype(float)

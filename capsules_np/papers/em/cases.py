@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from capsules_np._arrays import Params
-from capsules_np._cases import Case, normal, pair, share
+from capsules_np._cases import Case, case_maker, normal, uniform
 from capsules_np.papers.em import reference
 from capsules_np.papers.em.class_capsules import class_capsules_backward, class_capsules_forward
 from capsules_np.papers.em.conv_capsules import conv_capsules_backward, conv_capsules_forward
@@ -22,33 +22,37 @@ from capsules_np.papers.em.spread_loss import spread_loss_backward, spread_loss_
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    pose_votes = pair(pose_votes_forward, pose_votes_backward, reference.pose_votes)
-    spread_loss = pair(spread_loss_forward, spread_loss_backward, reference.spread_loss)
-    m_step = pair(m_step_forward, m_step_backward, reference.m_step)
-    e_step = pair(e_step_forward, e_step_backward, reference.e_step)
-    em_routing = pair(em_routing_forward, em_routing_backward, reference.em_routing)
-    primary_matrix_capsules = pair(
+    pose_votes = case_maker(pose_votes_forward, pose_votes_backward, reference.pose_votes)
+    spread_loss = case_maker(spread_loss_forward, spread_loss_backward, reference.spread_loss)
+    m_step = case_maker(m_step_forward, m_step_backward, reference.m_step)
+    e_step = case_maker(e_step_forward, e_step_backward, reference.e_step)
+    em_routing = case_maker(em_routing_forward, em_routing_backward, reference.em_routing)
+    primary_matrix_capsules = case_maker(
         primary_matrix_capsules_forward,
         primary_matrix_capsules_backward,
         reference.primary_matrix_capsules,
     )
-    conv_capsules = pair(conv_capsules_forward, conv_capsules_backward, reference.conv_capsules)
-    class_capsules = pair(class_capsules_forward, class_capsules_backward, reference.class_capsules)
+    conv_capsules = case_maker(
+        conv_capsules_forward, conv_capsules_backward, reference.conv_capsules
+    )
+    class_capsules = case_maker(
+        class_capsules_forward, class_capsules_backward, reference.class_capsules
+    )
 
     def layer(grid: tuple[int, ...], W: tuple[int, ...]) -> Params:
-        children = {"M": 0.4 * rng.standard_normal((*grid, 4, 4))} | share(rng, a=grid)
+        children = {"M": 0.4 * rng.standard_normal((*grid, 4, 4))} | uniform(rng, a=grid)
         return children | normal(rng, W=(*W, 4, 4), beta_u=W[-1:], beta_a=W[-1:])
 
     votes, betas = normal(rng, V=(2, 7, 3, 4)), normal(rng, beta_u=(3,), beta_a=(3,))
-    children = votes | share(rng, a=(2, 7))
-    parents = normal(rng, mu=(2, 3, 4)) | share(rng, var=(2, 3, 4), z=(2, 3))
+    children = votes | uniform(rng, a=(2, 7))
+    parents = normal(rng, mu=(2, 3, 4)) | uniform(rng, var=(2, 3, 4), z=(2, 3))
     features = normal(rng, x=(1, 3, 4, 5), w=(5, 34), b=(34,))
     # Gentle settings: a saturated activation has almost no gradient left to check.
     gentle = {"lambdas": (0.02, 0.04, 0.06), "var_floor": 0.3, "normalise_cost": True}
     return {
         "pose_votes": pose_votes(normal(rng, M=(2, 5, 4, 4), W=(5, 3, 4, 4))),
-        "spread_loss": spread_loss(share(rng, a=(3, 4)), targets=np.eye(4)[1:], margin=0.3),
-        "m_step": m_step(children | share(rng, R=(2, 7, 3)) | betas, lam=0.7, cost_scale=0.4),
+        "spread_loss": spread_loss(uniform(rng, a=(3, 4)), targets=np.eye(4)[1:], margin=0.3),
+        "m_step": m_step(children | uniform(rng, R=(2, 7, 3)) | betas, lam=0.7, cost_scale=0.4),
         "e_step": e_step(votes | parents),
         "em_routing, 1 iteration": em_routing(children | betas, lambdas=(0.3,)),
         "em_routing, 3 iterations": em_routing(children | betas, lambdas=(0.1, 0.2, 0.3)),

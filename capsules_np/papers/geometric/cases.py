@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
+from capsules_np._cases import Case, Problem, case_maker, noisy_start, normal, uniform
 from capsules_np.papers.geometric import reference
 from capsules_np.papers.geometric.loss import (
     pose_loss_backward,
@@ -16,10 +16,14 @@ from capsules_np.papers.geometric.votes import rigid_votes_backward, rigid_votes
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    rigid_votes = pair(rigid_votes_forward, rigid_votes_backward, reference.rigid_votes)
-    kernel_routing = pair(kernel_routing_forward, kernel_routing_backward, reference.kernel_routing)
-    presence_loss = pair(presence_loss_forward, presence_loss_backward, reference.presence_loss)
-    pose_loss = pair(pose_loss_forward, pose_loss_backward, reference.pose_loss)
+    rigid_votes = case_maker(rigid_votes_forward, rigid_votes_backward, reference.rigid_votes)
+    kernel_routing = case_maker(
+        kernel_routing_forward, kernel_routing_backward, reference.kernel_routing
+    )
+    presence_loss = case_maker(
+        presence_loss_forward, presence_loss_backward, reference.presence_loss
+    )
+    pose_loss = case_maker(pose_loss_forward, pose_loss_backward, reference.pose_loss)
 
     z, q = rng.standard_normal((2, 5, 2)) @ [1, 1j], np.exp(2j * np.pi * rng.random((2, 5)))
     V = {"V": 0.3 * rng.standard_normal((2, 5, 3, 4))}  # close enough together to agree a little
@@ -28,7 +32,7 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         "rigid_votes": rigid_votes(normal(rng, y=(2, 5, 3, 4)), z=z, q=q),
         "kernel_routing, 1 round": kernel_routing(V, iterations=1),
         "kernel_routing, 3, a part absent": kernel_routing(V, a=a),
-        "presence_loss": presence_loss(share(rng, presence=(2, 3)), targets=targets),
+        "presence_loss": presence_loss(uniform(rng, presence=(2, 3)), targets=targets),
         "pose_loss": pose_loss(V, a=a, targets=targets, **normal(rng, pose=(2, 4))),
     }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsules_np._cases import Case, Problem, noisy_start, pair, share
+from capsules_np._cases import Case, Problem, case_maker, noisy_start, uniform
 from capsules_np.papers.glom import reference
 from capsules_np.papers.glom.losses import (
     change_loss_backward,
@@ -14,11 +14,11 @@ from capsules_np.papers.glom.model import Glom
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    island_loss = pair(island_loss_forward, island_loss_backward, reference.island_loss)
-    change_loss = pair(change_loss_forward, change_loss_backward, reference.change_loss)
+    island_loss = case_maker(island_loss_forward, island_loss_backward, reference.island_loss)
+    change_loss = case_maker(change_loss_forward, change_loss_backward, reference.change_loss)
     return {
-        "island_loss": island_loss(share(rng, L=(2, 5, 3)), same=rng.random((2, 5, 5)) < 0.4),
-        "change_loss": change_loss(share(rng, L=(4, 2, 3, 5, 6))),
+        "island_loss": island_loss(uniform(rng, L=(2, 5, 3)), same=rng.random((2, 5, 5)) < 0.4),
+        "change_loss": change_loss(uniform(rng, L=(4, 2, 3, 5, 6))),
     }
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
+from capsules_np._cases import Case, Problem, case_maker, noisy_start, normal, uniform
 from capsules_np.papers.scae import reference
 from capsules_np.papers.scae.competing_losses import (
     part_mixture_backward,
@@ -31,29 +31,37 @@ from capsules_np.papers.scae.poses import (
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
-    affine_pose = pair(affine_pose_forward, affine_pose_backward, reference.affine_pose)
-    pixel_mixture = pair(pixel_mixture_forward, pixel_mixture_backward, reference.pixel_mixture)
-    object_votes = pair(object_votes_forward, object_votes_backward, reference.object_votes)
-    part_mixture = pair(part_mixture_forward, part_mixture_backward, reference.part_mixture)
-    object_mixture = pair(object_mixture_forward, object_mixture_backward, reference.object_mixture)
-    prior_loss = pair(prior_loss_forward, prior_loss_backward, reference.prior_loss)
-    sparsity_loss = pair(sparsity_loss_forward, sparsity_loss_backward, reference.sparsity_loss)
-    matching_loss = pair(matching_loss_forward, matching_loss_backward, reference.matching_loss)
+    affine_pose = case_maker(affine_pose_forward, affine_pose_backward, reference.affine_pose)
+    pixel_mixture = case_maker(
+        pixel_mixture_forward, pixel_mixture_backward, reference.pixel_mixture
+    )
+    object_votes = case_maker(object_votes_forward, object_votes_backward, reference.object_votes)
+    part_mixture = case_maker(part_mixture_forward, part_mixture_backward, reference.part_mixture)
+    object_mixture = case_maker(
+        object_mixture_forward, object_mixture_backward, reference.object_mixture
+    )
+    prior_loss = case_maker(prior_loss_forward, prior_loss_backward, reference.prior_loss)
+    sparsity_loss = case_maker(
+        sparsity_loss_forward, sparsity_loss_backward, reference.sparsity_loss
+    )
+    matching_loss = case_maker(
+        matching_loss_forward, matching_loss_backward, reference.matching_loss
+    )
 
-    drawn = share(rng, T=(2, 3, 4, 5), d=(2, 3))
-    parts = normal(rng, x=(2, 5, 4)) | share(rng, d=(2, 5))
+    drawn = uniform(rng, T=(2, 3, 4, 5), d=(2, 3))
+    parts = normal(rng, x=(2, 5, 4)) | uniform(rng, d=(2, 5))
     scene = normal(rng, x=(3, 5, 2)) | {"present": np.tri(3, 5, 2)}
     return {
         "affine_pose": affine_pose(normal(rng, z=(2, 4, 6))),
-        "pixel_mixture": pixel_mixture(drawn, **share(rng, x=(2, 4, 5))),
+        "pixel_mixture": pixel_mixture(drawn, **uniform(rng, x=(2, 4, 5))),
         "object_votes": object_votes(normal(rng, OV=(5, 4, 2, 3), OP=(4, 6, 2, 3))),
         "object_votes, for points": object_votes(normal(rng, OV=(5, 4, 2, 3), OP=(4, 6, 2, 1))),
         "part_mixture": part_mixture(parts | normal(rng, V=(2, 3, 5, 4), z=(2, 3, 5)), sigma=0.8),
         "object_mixture": object_mixture(
-            share(rng, x=(2, 5, 4), d=(2, 5), V=(2, 3, 5, 4), a=(2, 3), sigma=(3, 5))
+            uniform(rng, x=(2, 5, 4), d=(2, 5), V=(2, 3, 5, 4), a=(2, 3), sigma=(3, 5))
         ),
-        "prior_loss": prior_loss(share(rng, a=(3, 4)), rho=0.3),
-        "sparsity_loss": sparsity_loss(share(rng, a=(3, 4))),
+        "prior_loss": prior_loss(uniform(rng, a=(3, 4)), rho=0.3),
+        "sparsity_loss": sparsity_loss(uniform(rng, a=(3, 4))),
         "matching_loss": matching_loss(normal(rng, V=(3, 5, 2), z=(3, 5)), **scene),
         "matching_loss, all or none": matching_loss(
             normal(rng, V=(3, 5, 2), z=(3, 5)), **scene, owner=np.array([0, 0, 1, 1, 2])

@@ -1,4 +1,4 @@
-"""The functions that `compare` covers: the right answer, revealing inputs, and likely mistakes."""
+"""The operations that `compare` covers: their right answers, test inputs and known mistakes."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,33 +8,57 @@ import numpy as np
 
 from capsules_np import ops, routing
 from capsules_np._arrays import Array, Params
-from capsules_np.checks import planted
-from capsules_np.checks.trial import EPSILON_TOLERANCE, TOLERANCE
+from capsules_np.checks import mistakes
+from capsules_np.checks.trial import EPSILON_TOLERANCE, TOLERANCE, takes
 
 Sizes = Mapping[str, int]
-SIZES = {"n": 2, "i": 11, "j": 3, "d": 4, "k": 5}  # all different, so a wrong axis shows
+# The sizes all differ, so that a sum over the wrong axis gives a different result.
+SIZES = {"n": 2, "i": 11, "j": 3, "d": 4, "k": 5}
 
 
 @dataclass(frozen=True)
-class Subject:
+class Operation:
+    """Our own forward and backward pass, and what is needed to test another version of them."""
+
     forward: Callable[..., tuple[Any, Any]]
     backward: Callable[[Any, Any], Any]
-    mistaken: Callable[..., Any]
-    # Keys of MISTAKES that `mistaken` can make. Those in one group exclude each other.
+    with_mistakes: Callable[..., Any]  # the forward pass, making the mistakes that it is given
+    # The keys of the mistakes that `with_mistakes` can make, in groups. A function can make at most
+    # one mistake from each group.
     candidates: tuple[tuple[str, ...], ...]
-    axes: dict[str, str]  # of each argument
-    settings: dict[str, Any] = field(default_factory=dict)  # other values for its keyword
-    edge: str | None = None  # the mistake that a NaN on an input of zeros means
-    by_round: Callable[..., Array] | None = None  # `mistaken`, after each round of routing
+    axes: dict[str, str]  # the axes of each argument, as letters
+    settings: dict[str, Any] = field(default_factory=dict)  # the values to try for its keyword
+    nan_mistake: str | None = None  # the mistake to report if an edge case gives NaN
+    by_round: Callable[..., Array] | None = None  # `with_mistakes`, after each round of routing
     sizes: Sizes = field(default_factory=SIZES.copy)
     tolerance: float = TOLERANCE
 
     def inputs(self, sizes: Sizes, rng: np.random.Generator) -> Params:
-        """Of order 1, since short votes hide most mistakes. Two decimals are easy to retype."""
+        """Random inputs of order 1, since short votes hide most mistakes.
+
+        They are rounded to two decimals, so that a user can type them in from a report.
+        """
         return {
             name: _draw(name, tuple(sizes[axis] for axis in axes), rng).round(2)
             for name, axes in self.axes.items()
         }
+
+    def problems(
+        self, function: Callable[..., Any], sizes: Sizes
+    ) -> Iterator[tuple[Params, dict[str, Any]]]:
+        """Inputs and keywords to call `function` with: one problem for each value of its keyword.
+
+        If it does not take the keyword, there are two problems with no keywords.
+        """
+        rng = np.random.default_rng(0)
+        keywords = [
+            {key: value}
+            for key, values in self.settings.items()
+            if takes(function, key)
+            for value in values
+        ]
+        for settings in keywords or [{}, {}]:
+            yield self.inputs(sizes, rng), settings
 
 
 def edge_cases(inputs: Params) -> Iterator[Params]:
@@ -75,80 +99,83 @@ def _layer_backward(dv: Array, cache: Any) -> tuple[Array, Array]:
 
 
 def _independent(*keys: str) -> tuple[tuple[str, ...], ...]:
+    """A group for each mistake, since any of them can be made together."""
     return tuple((key,) for key in keys)
 
 
-SQUASH = tuple(planted.SQUASH_AXES), ("squash squares", "squash direction", "squash half")
+SQUASH = tuple(mistakes.SQUASH_AXES), ("squash squares", "squash direction", "squash half")
 VOTES = _independent("shared W", "transposed W")
-ROUNDS = ("extra", "short", *planted.FIXED_ROUNDS)
+ROUNDS = ("extra", "short", *mistakes.FIXED_ROUNDS)
 ROUTING = (
-    tuple(planted.SOFTMAX_AXES),
+    tuple(mistakes.SOFTMAX_AXES),
     ("batch sum", "batch mean"),
     *_independent("replaced", "unsquashed"),
     ROUNDS,
     *SQUASH,
 )
-ITERATIONS = {"iterations": (3, 1, 2, 5)}  # the first trial should be one that routes
+# 3 comes first, as a single iteration would hide most mistakes.
+ITERATIONS = {"iterations": (3, 1, 2, 5)}
 REDUCTIONS = ("hinges", "class mean", "example sum")
-LOSS_SIZES = {"n": 7, "j": 10}  # some code has ten classes built in; and n = 2 would hide a half
-SUBJECTS = {
-    "squash": Subject(
+# Some code assumes ten classes. With n = 2, a sum over examples and a halved loss would cancel.
+LOSS_SIZES = {"n": 7, "j": 10}
+OPERATIONS = {
+    "squash": Operation(
         ops.squash_forward,
         ops.squash_backward,
-        planted.squash,
+        mistakes.squash,
         SQUASH,
         {"s": "njd"},
-        edge="zero",
+        nan_mistake="zero",
         tolerance=EPSILON_TOLERANCE,
     ),
-    "votes": Subject(
-        ops.votes_forward, ops.votes_backward, planted.votes, VOTES, {"u": "nik", "W": "ijdk"}
+    "votes": Operation(
+        ops.votes_forward, ops.votes_backward, mistakes.votes, VOTES, {"u": "nik", "W": "ijdk"}
     ),
-    "dynamic_routing": Subject(
+    "dynamic_routing": Operation(
         routing.dynamic_routing_forward,
         routing.dynamic_routing_backward,
-        planted.dynamic_routing,
+        mistakes.dynamic_routing,
         ROUTING,
         {"u_hat": "nijd"},
         ITERATIONS,
-        edge="zero",
-        by_round=planted.routing_by_round,
+        nan_mistake="zero",
+        by_round=mistakes.routing_by_round,
         tolerance=EPSILON_TOLERANCE,
     ),
-    "capsule_layer": Subject(
+    "capsule_layer": Operation(
         _layer_forward,
         _layer_backward,
-        planted.capsule_layer,
+        mistakes.capsule_layer,
         (*VOTES, *ROUTING),
         {"u": "nik", "W": "ijdk"},
         ITERATIONS,
-        edge="zero",
-        by_round=planted.layer_by_round,
+        nan_mistake="zero",
+        by_round=mistakes.layer_by_round,
         tolerance=EPSILON_TOLERANCE,
     ),
-    "em_routing": Subject(
+    "em_routing": Operation(
         routing.em_routing_forward,
         routing.em_routing_backward,
-        planted.em_routing,
+        mistakes.em_routing,
         _independent(
             "children", "renormalised", "log variance", "root", "no activation", "falling"
         ),
         {"V": "nijd", "a": "ni", "beta_u": "j", "beta_a": "j"},
         {"lambdas": ((0.5,), (0.2, 0.4), (0.1, 0.2, 0.3))},
-        edge="variance",
+        nan_mistake="variance",
     ),
-    "margin_loss": Subject(
+    "margin_loss": Operation(
         ops.margin_loss_forward,
         ops.margin_loss_backward,
-        planted.margin_loss,
+        mistakes.margin_loss,
         _independent(*REDUCTIONS, "softmax", "no half", "halved"),
         {"lengths": "nj", "targets": "nj"},
         sizes=LOSS_SIZES,
     ),
-    "spread_loss": Subject(
+    "spread_loss": Operation(
         ops.spread_loss_forward,
         ops.spread_loss_backward,
-        planted.spread_loss,
+        mistakes.spread_loss,
         _independent(*REDUCTIONS, "true class"),
         {"a": "nj", "targets": "nj"},
         {"margin": (0.9, 0.3)},
