@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from capsules_np.models import EMCapsNet
-from capsules_np.papers.em.class_capsules import coordinates
+from capsules_np.papers.em.capsule_layers import coordinates
 from capsules_np.papers.em.model import CAPSULE_KERNEL as K
 from capsules_np.papers.em.model import LAST_MARGIN
 

@@ -44,11 +44,11 @@ from capsules_np.papers.cnn.operations import (
     max_pool_backward,
     max_pool_forward,
 )
-from capsules_np.papers.em.pose_votes import pose_votes_backward, pose_votes_forward
-from capsules_np.papers.em.primary_matrix_capsules import (
+from capsules_np.papers.em.capsule_layers import (
     primary_matrix_capsules_backward,
     primary_matrix_capsules_forward,
 )
+from capsules_np.papers.em.routing import pose_votes_backward, pose_votes_forward
 from capsules_np.papers.em.spread_loss import spread_loss_backward, spread_loss_forward
 from capsules_np.papers.geometric.loss import (
     pose_loss_backward,

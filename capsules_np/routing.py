@@ -5,8 +5,12 @@ from capsules_np.papers.attention.routing import (
     attention_routing_backward,
     attention_routing_forward,
 )
-from capsules_np.papers.em.class_capsules import class_capsules_backward, class_capsules_forward
-from capsules_np.papers.em.conv_capsules import conv_capsules_backward, conv_capsules_forward
+from capsules_np.papers.em.capsule_layers import (
+    class_capsules_backward,
+    class_capsules_forward,
+    conv_capsules_backward,
+    conv_capsules_forward,
+)
 from capsules_np.papers.em.e_step import e_step_backward, e_step_forward
 from capsules_np.papers.em.m_step import m_step_backward, m_step_forward
 from capsules_np.papers.em.routing import em_routing_backward, em_routing_forward

@@ -4,8 +4,8 @@ python notebooks/build.py            rebuild those whose source, shown code or d
 python notebooks/build.py 03 07      rebuild these
 python notebooks/build.py --check    write nothing: run every one, and fail if any is out of step
 
-Cells tagged `solution` or `confirm` run last. The first kind is then folded away where it stands,
-and the second, which tests an exercise's check, is left out.
+Cells tagged `solution` or `confirm` run last. In the built notebook, a `solution` cell stays in its
+position but is folded. A `confirm` cell only tests an exercise's check, and is left out.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def tagged(cell: nbformat.NotebookNode, *tags: str) -> bool:
 
 
 def published(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """As readers get it. GitHub and Jupyter both fold a <details> in Markdown."""
+    """The notebook as readers get it: each solution is in a <details>, which viewers fold."""
     cells = []
     for is_solution, group in groupby(notebook.cells, lambda cell: tagged(cell, "solution")):
         group = [cell for cell in group if not tagged(cell, "confirm")]
@@ -116,7 +116,7 @@ def out_of_step(source: Path, built: Path) -> str | None:
 
 
 def with_a_palette(png: str) -> str:
-    """The same figure in 256 colours, which takes a third of the room. Both are in base 64."""
+    """The same figure in 256 colours, which is a third of the size. Both are in base 64."""
     picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
     file = io.BytesIO()
     picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(

@@ -153,7 +153,7 @@ MISTAKES = [
     ),
     Mistake(
         "EM: each window routed alone",
-        "papers/em/conv_capsules.py",
+        "papers/em/capsule_layers.py",
         "windows=a_windows,",
         "windows=None,",
         "test_a_childs_assignments_sum_to_one_over_all_windows",

@@ -3,7 +3,7 @@
     length, squash          what a capsule is
     votes, routing          how children choose their parents
     margin_loss             what the class capsules are trained on
-    decoder, loss           and the reconstruction that is added to it
+    decoder, loss           the reconstruction loss, and the sum of the two losses
     model                   the whole network, from an image to a gradient
 
 Each operation is a pair of pure functions, with the derivative under the equation:

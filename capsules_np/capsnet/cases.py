@@ -34,7 +34,8 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     )
 
     multi_hot = np.array([[1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
-    # Votes of order 1. With short ones the couplings barely move, and a wrong gradient passes.
+    # The votes are of order 1. With short votes the couplings barely change, and a wrong gradient
+    # would pass the check.
     u_hat, prior = {"u_hat": 0.6 * rng.standard_normal((2, 5, 3, 4))}, normal(rng, prior=(5, 3))
     return {
         "length": length(normal(rng, v=(2, 3, 4))),
@@ -60,7 +61,8 @@ def tiny_capsnet(**changes: Any) -> CapsNet:
         "primary_kernel": 3,
         "class_dim": 5,
         "decoder_hidden": (6, 4),
-        "reconstruction_weight": 0.05,  # large, or the margin loss's rounding would drown it
+        # This is large, so that the decoder's gradients are not lost in rounding the margin loss.
+        "reconstruction_weight": 0.05,
     }
     return CapsNet(**sizes | changes)
 

@@ -1,4 +1,4 @@
-"""The decoder: mask all but one class capsule, redraw the image from it, and take the error."""
+"""The decoder: mask all but one class capsule, and reconstruct the image from that one."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class MaskCache:
 
 
 def mask_forward(v: Array, keep: Array) -> tuple[Array, MaskCache]:
-    """Zero the capsules whose `keep` is 0, and lay all of them end to end.
+    """Zero the capsules whose `keep` is 0, and concatenate all of them.
 
     v (n, j, d), keep (n, j) -> (n, j·d).
     """
@@ -39,7 +39,7 @@ class DecoderCache:
 
 
 def decoder_forward(params: Params, v: Array, keep: Array) -> tuple[Array, DecoderCache]:
-    """v (n, j, d), and keep (n, j) with a 1 at the capsule to draw -> x_hat (n, pixels)."""
+    """v (n, j, d), and keep (n, j) with a 1 at the capsule to decode -> x_hat (n, pixels)."""
     h, mask = mask_forward(v, keep)
     h, layers = perceptron_forward(params, h, name="decoder", layers=3)
     x_hat, sigmoid = sigmoid_forward(h)

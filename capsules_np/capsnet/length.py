@@ -1,4 +1,4 @@
-"""A capsule's length: how sure it is that its entity is present."""
+"""A capsule's length: the probability that its entity is present."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What vector class capsules are trained on: the margin loss, plus a little reconstruction."""
+"""The training loss of CapsNet: the margin loss, plus a small reconstruction loss."""
 
 from dataclasses import dataclass
 
@@ -54,7 +54,7 @@ def capsule_loss_backward(dloss: float, cache: CapsuleLossCache) -> tuple[Params
 
 
 def decode_longest(params: Params, v: Array) -> Array:
-    """Without labels, the decoder draws the longest capsule: (n, j, d) -> (n, pixels)."""
+    """Reconstruct from the longest capsule, as there is no label: (n, j, d) -> (n, pixels)."""
     lengths, _ = length_forward(v)
     x_hat, _ = decoder_forward(params, v, np.eye(v.shape[1])[lengths.argmax(axis=1)])
     return x_hat

@@ -45,12 +45,12 @@ class CapsNetCache:
 
     @property
     def votes(self) -> VotesCache:
-        """The last layer's."""
+        """The cache of the last capsule layer's votes."""
         return next(reversed(self.layers.values()))[0]
 
     @property
     def routing(self) -> Any:
-        """The last layer's."""
+        """The cache of the last capsule layer's routing."""
         return next(reversed(self.layers.values()))[1]
 
 
@@ -58,7 +58,8 @@ class CapsNetCache:
 class CapsNet:
     """The network's sizes, and its passes. The defaults are the paper's.
 
-    To try an idea, subclass it and replace `capsule_layers`, or the squash or the routing pair.
+    To try an idea, subclass it and replace `capsule_layers`, or the forward and backward
+    methods of the squash or of the routing.
     """
 
     image_shape: tuple[int, int, int]  # height, width, channels
@@ -74,7 +75,9 @@ class CapsNet:
     iterations: int = 3
     constant_couplings: bool = False
     reconstruction_weight: float = 0.0005
-    background: float = 0.0  # taken from every pixel: a bright one would drown the differences
+    # This is subtracted from every pixel. Otherwise a bright background would dominate the first
+    # layer's output, and all images would look alike.
+    background: float = 0.0
 
     def __post_init__(self) -> None:
         check_sizes(self, smallest_image=self.conv_kernel + self.primary_kernel - 1)
@@ -97,7 +100,7 @@ class CapsNet:
         return v, CapsNetCache(conv, relu, primary, grid.shape, squash, layers)
 
     def backward(self, dv: Array, cache: CapsNetCache, *, to_image: bool = False) -> Params:
-        """The same lines, upwards. With `to_image`, the image's gradient is included, as "x"."""
+        """The steps of `forward`, in reverse. `to_image` adds the image's gradient, as "x"."""
         grads: Params = {}
         for name, (votes, routing) in reversed(cache.layers.items()):
             du, grads[f"{name}.W"] = votes_backward(self.routing_backward(dv, routing), votes)
@@ -112,7 +115,7 @@ class CapsNet:
         return grads
 
     def capsule_layers(self) -> dict[str, tuple[int, int]]:
-        """The layers above the primary capsules: for each, how many capsules, and how long."""
+        """The layers above the primary capsules, each with its (capsules, dimensions)."""
         return {"votes": (self.classes, self.class_dim)}
 
     def squash_forward(self, s: Array) -> tuple[Array, Any]:
@@ -182,13 +185,14 @@ class CapsNet:
     def init(self, rng: np.random.Generator) -> tuple[Params, Params]:
         shapes, _ = self.shapes()
         params = he_init(shapes, rng)
-        # s_j adds one vote from each child, so W shrinks as they multiply. Then the outputs start
-        # neither near length 0 nor near 1, where squash passes no gradient.
+        # s_j sums one vote from each child, so we scale W by 1 / √children. Then the outputs start
+        # neither near length 0 nor near length 1, where squash passes almost no gradient.
         for W in (f"{name}.W" for name in self.capsule_layers()):
             params[W] = normal(shapes[W], 1 / math.sqrt(shapes[W][0]), rng)
         return params, {}
 
     def floats_per_example(self) -> int:
+        """Roughly how many numbers a training step holds in memory for each example."""
         height, width, channels = self.image_shape
         first = height * width * (self.conv_kernel**2 * channels + 4 * self.conv_channels)
         positions = self.primary_capsules // self.primary_types

@@ -82,8 +82,8 @@ def capsnet(params: Params, x: Array, *, stride: int, iterations: int) -> Array:
     grid = conv2d(h, params["primary.w"], params["primary.b"], stride=stride)
     images, rows, columns, channels = grid.shape
     k = params["votes.W"].shape[3]
-    places = list(product(range(rows), range(columns), range(0, channels, k)))
-    s = np.array([[grid[n, r, c, m : m + k] for r, c, m in places] for n in range(images)])
+    positions = list(product(range(rows), range(columns), range(0, channels, k)))
+    s = np.array([[grid[n, r, c, m : m + k] for r, c, m in positions] for n in range(images)])
     return dynamic_routing(votes(squash(s), params["votes.W"]), iterations=iterations)
 
 

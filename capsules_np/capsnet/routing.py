@@ -33,7 +33,7 @@ class DynamicRoutingCache:
 
     u_hat: Array
     b: tuple[Array, ...]  # the logits that the iteration started from, (n, i, j)
-    c: tuple[Array, ...]  # couplings, (n, i, j)
+    c: tuple[Array, ...]  # coupling coefficients, (n, i, j)
     s: tuple[Array, ...]  # weighted sums, (n, j, d)
     v: tuple[Array, ...]  # outputs, (n, j, d)
     softmax: tuple[SoftmaxCache, ...]
@@ -49,7 +49,9 @@ def dynamic_routing_forward(
     constant_couplings: bool = False,
     squash_forward: Callable[[Array], tuple[Array, Any]] = squash_forward,
 ) -> tuple[Array, DynamicRoutingCache]:
-    """Couple, sum, squash and agree, `iterations` times.
+    """Each iteration takes the coupling coefficients c, their weighted sum s, and its squash v.
+
+    It then adds the agreement û · v to the logits b, of which c is the softmax.
 
     u_hat (n, i, j, d) -> v (n, j, d). The logits start at `prior` (i, j), or else at 0.
     `constant_couplings` leaves v as it is, and makes the backward pass treat the last couplings
@@ -69,7 +71,7 @@ def dynamic_routing_forward(
         s = weighted_sum(c, u_hat)
         v, squash = squash_forward(s)
         steps.append((b, c, s, v, softmax, squash))
-        if t < iterations - 1:  # nothing would read the last update
+        if t < iterations - 1:  # the logits are not used after the last iteration
             b = b + agreement(u_hat, v)
 
     bs, cs, ss, vs, softmaxes, squashes = zip(*steps, strict=True)
@@ -82,7 +84,7 @@ def dynamic_routing_backward(
     *,
     squash_backward: Callable[[Array, Any], Array] = squash_backward,
 ) -> Array:
-    """Return dû, through every iteration: the forward loop, last line first.
+    """Return dû, through every iteration: the steps of the forward loop, in reverse order.
 
     The votes are read by each weighted sum, which adds c_ij ds_j to dû_j|i, and by each
     agreement, which adds db_ij v_j.
@@ -96,7 +98,8 @@ def dynamic_routing_backward(
         if t == 0 or cache.constant_couplings:  # the first couplings do not depend on the votes
             break
         dc = agreement(u_hat, ds)
-        db = db + softmax_backward(dc, cache.softmax[t])  # b feeds this softmax and the next b
+        # b is used twice, by this softmax and in the next b, so the two gradients add.
+        db = db + softmax_backward(dc, cache.softmax[t])
         terms.append((db, cache.v[t - 1]))
         dv = weighted_sum(db, u_hat)
     return sum_of_outer_products(terms)

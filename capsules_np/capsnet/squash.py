@@ -26,7 +26,10 @@ def squash_forward(s: Array) -> tuple[Array, SquashCache]:
 
 
 def squash_backward(dv: Array, cache: SquashCache) -> Array:
-    """The Jacobian scales by 2‖s‖ / (1 + ‖s‖²)² along s, and by ‖s‖ / (1 + ‖s‖²) across it."""
+    """ds, from the two parts of dv: the part along s, and the part perpendicular to it.
+
+    The Jacobian scales by 2‖s‖ / (1 + ‖s‖²)² along s, and by ‖s‖ / (1 + ‖s‖²) across it.
+    """
     norm, direction = cache.norm, cache.direction
     check_shape("dv", dv, direction.shape)
     across = norm / (1 + norm**2)

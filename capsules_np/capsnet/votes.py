@@ -1,4 +1,7 @@
-"""Votes: each child capsule predicts each parent, through a matrix of that pair's own."""
+"""Votes, which the paper calls prediction vectors.
+
+Each child capsule i predicts each parent capsule j, through their own learned matrix W_ij.
+"""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ def same(answer: Any, expected: Array | float, tolerance: float = 1e-6) -> bool:
 
 
 def passes(name: str, answer: Callable[..., Any]) -> None:
-    """Assert that `compare` finds the answer right, and else say what it found."""
+    """Assert that `compare` finds the answer right. If not, the error says what it found."""
     report = compare(name, answer)
     if isinstance(report.error, NotImplementedError):
         raise report.error
@@ -27,12 +27,12 @@ def passes(name: str, answer: Callable[..., Any]) -> None:
 
 @dataclass(frozen=True)
 class Exercise:
-    """Decorates a function that asserts what a right answer does."""
+    """A decorator for an exercise's check: a function that asserts what a right answer does."""
 
     check: Callable[[Any], None]
 
     def __call__(self, answer: Any) -> None:
-        """Say how the answer did. This never raises, so that Run All always finishes."""
+        """Print whether the answer is right. This never raises, so that Run All always finishes."""
         try:
             if answer is None:
                 raise NotImplementedError

@@ -10,7 +10,11 @@ def as_markdown(code: Any) -> str:
 
 
 def show_source(*objects: Any) -> None:
-    """Display each function as it is now. Its name goes along, so a test can spot a stale copy."""
+    """Display each function's current source.
+
+    Its name is stored with the output, so that a test can find a notebook that shows an old
+    version.
+    """
     from IPython.display import display  # only notebooks have IPython
 
     for code in objects:

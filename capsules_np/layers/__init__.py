@@ -1,4 +1,4 @@
 """What any network uses: convolution, dense layers, activations, norms, attention and warping.
 
-Speed lives here, so that the capsule code can read as its equations do.
+The optimisations for speed are kept here, so that the capsule code can look like its equations.
 """

@@ -1,4 +1,4 @@
-"""The activations: the rectifier, the logistic function and softmax."""
+"""The activations: ReLU, the sigmoid (logistic function) and softmax."""
 
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class SigmoidCache:
 
 def sigmoid_forward(x: Array) -> tuple[Array, SigmoidCache]:
     """y = 1 / (1 + exp(−x)), entry by entry."""
-    # For x < 0, multiply above and below by exp(x): then no exponent is positive.
+    # For x < 0, multiply the numerator and the denominator by exp(x), so that exp cannot overflow.
     y = np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
     return y, SigmoidCache(y)
 

@@ -8,9 +8,10 @@ from capsules_np._arrays import Array, check_shape
 def cheapest_assignment(cost: Array) -> Array:
     """cost (n, size, size) -> for each of the n problems, the column of each row, (n, size).
 
-    Rows join one at a time. Each takes the shortest path to a free column, and the rows along the
-    path move up one. Prices on rows and columns keep every step's length from being negative, so
-    Dijkstra's search finds that path. All the problems advance together.
+    Rows are added one at a time. Each follows the shortest augmenting path to a free column, and
+    every row on that path moves to the path's next column. The prices on rows and columns (the dual
+    variables) keep every step's length from being negative, so Dijkstra's algorithm finds the path.
+    All n problems are solved at once.
     """
     n, size, _ = check_shape("cost", cost, ("n", "size", cost.shape[-1]))
     check_shape("cost", cost, (n, size, size))
@@ -18,6 +19,7 @@ def cheapest_assignment(cost: Array) -> Array:
     row_price, column_price = np.zeros((2, n, size))
     column_of, row_of = np.full((2, n, size), -1)
     for new in range(size):
+        # Find the shortest path from the new row to a free column.
         distance = cost[:, new] - column_price
         came_from, settled = np.full((n, size), new), np.zeros((n, size), bool)
         end, searching = np.zeros(n, int), every
@@ -33,6 +35,7 @@ def cheapest_assignment(cost: Array) -> Array:
             distance[searching[at], closer] = onward[at, closer]
             came_from[searching[at], closer] = row[at]
 
+        # Update the prices, and reassign the rows along the path, from its end backwards.
         column_price -= settled * (distance[every, end][:, None] - distance)
         moving = every
         while len(moving):
@@ -40,7 +43,6 @@ def cheapest_assignment(cost: Array) -> Array:
             row_of[moving, end], left = row, column_of[moving, row]
             column_of[moving, row] = end
             moving, end = moving[left >= 0], left[left >= 0]
-        row_price = np.take_along_axis(cost - column_price[:, None], column_of[:, :, None], 2)[
-            ..., 0
-        ]
+        reduced_cost = cost - column_price[:, None]
+        row_price = np.take_along_axis(reduced_cost, column_of[:, :, None], 2)[..., 0]
     return column_of

@@ -9,12 +9,12 @@ from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.activations import SoftmaxCache, softmax_backward, softmax_forward
 
 
-def _split(x: Array, heads: int) -> Array:
+def _split_heads(x: Array, heads: int) -> Array:
     """(n, rows, heads·d) -> (n, heads, rows, d)."""
     return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
 
 
-def _join(x: Array) -> Array:
+def _join_heads(x: Array) -> Array:
     return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
 
 
@@ -43,23 +43,27 @@ def attention_forward(
     present = np.ones((n, keys), bool) if present is None else present.astype(bool)
     check_shape("present", present, (n, queries, keys) if present.ndim == 3 else (n, keys))
 
-    Q, K, V = _split(Q, heads), _split(K, heads), _split(V, heads)
+    Q, K, V = _split_heads(Q, heads), _split_heads(K, heads), _split_heads(V, heads)
     # Keys go first in memory, since NumPy is slow to reduce over a short last axis.
     scores = np.moveaxis(np.empty((keys, *Q.shape[:3]), np.result_type(Q, K)), 0, -1)
     np.divide(Q @ K.swapaxes(2, 3), math.sqrt(width // heads), out=scores)
-    heard = present.reshape(n, 1, -1, keys)
-    np.copyto(scores, np.finfo(scores.dtype).min / 2, where=~heard)
+    mask = present.reshape(n, 1, -1, keys)
+    np.copyto(scores, np.finfo(scores.dtype).min / 2, where=~mask)
     A, softmax = softmax_forward(scores)
-    A = np.multiply(A, heard, order="C")
-    return _join(A @ V), AttentionCache(Q, K, V, A, softmax)
+    A = np.multiply(A, mask, order="C")
+    return _join_heads(A @ V), AttentionCache(Q, K, V, A, softmax)
 
 
 def attention_backward(dY: Array, cache: AttentionCache) -> tuple[Array, Array, Array]:
-    """Return (dQ, dK, dV): two matrix products backwards, with the softmax between them."""
+    """Return (dQ, dK, dV): back through A V, then the softmax, then Q Kᵀ."""
     Q, K, V, A = cache.Q, cache.K, cache.V, cache.A
     n, heads, queries, d = Q.shape
     check_shape("dY", dY, (n, queries, heads * d))
-    dY = _split(dY, heads)
+    dY = _split_heads(dY, heads)
     dA = np.multiply(dY @ V.swapaxes(2, 3), A > 0, out=np.empty_like(cache.softmax.c))
     dscores = np.divide(softmax_backward(dA, cache.softmax), math.sqrt(d), order="C")
-    return _join(dscores @ K), _join(dscores.swapaxes(2, 3) @ Q), _join(A.swapaxes(2, 3) @ dY)
+    return (
+        _join_heads(dscores @ K),
+        _join_heads(dscores.swapaxes(2, 3) @ Q),
+        _join_heads(A.swapaxes(2, 3) @ dY),
+    )

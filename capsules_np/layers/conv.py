@@ -41,14 +41,15 @@ def conv2d_backward(dy: Array, cache: Conv2dCache) -> tuple[Array, Array, Array]
 
 def conv2d_input_backward(dy: Array, w: Array, windows: WindowsCache) -> Array:
     """Return dx alone. Each window gets dy wᵀ, and a pixel sums over its windows."""
-    # A product for each tap (p, q), so that each tap's share lies together for the sum.
+    # A tap is one position (p, q) in the kernel. One product for each tap keeps that tap's results
+    # together in memory, which makes the sum over windows faster.
     dtaps = dy.reshape(-1, w.shape[3]) @ w.swapaxes(2, 3)
     dtaps = dtaps.reshape(*w.shape[:2], *dy.shape[:3], -1)
     return windows_backward(np.moveaxis(dtaps, (0, 1), (3, 4)), windows)
 
 
 def conv2d_weights_backward(dy: Array, cache: Conv2dCache) -> tuple[Array, Array]:
-    """Return (dw, db) alone: a first layer has no use for dx, which costs the most."""
+    """Return only (dw, db). A first layer does not need dx, which is the costliest gradient."""
     out = cache.w.shape[-1]
     check_shape("dy", dy, (*cache.windows.patches_shape[:3], out))
     dy = dy.reshape(-1, out)

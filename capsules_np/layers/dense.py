@@ -1,4 +1,4 @@
-"""A fully connected layer, and a perceptron: several in a row, with a ReLU between each pair."""
+"""A fully connected layer, and a multilayer perceptron with a ReLU between its layers."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,7 +33,7 @@ def dense_backward(dy: Array, cache: DenseCache) -> tuple[Array, Array, Array]:
 
 
 def perceptron_shapes(name: str, *sizes: int) -> Shapes:
-    """The layers are name1, name2 and so on."""
+    """The parameters' shapes, for layers of these sizes. They are called name1, name2 and so on."""
     shapes: Shapes = {}
     for layer, (inputs, out) in enumerate(pairwise(sizes), start=1):
         shapes |= {f"{name}{layer}.w": (inputs, out), f"{name}{layer}.b": (out,)}
@@ -44,7 +44,7 @@ def perceptron_shapes(name: str, *sizes: int) -> Shapes:
 class PerceptronCache:
     name: str
     dense: tuple[DenseCache, ...]
-    relu: tuple[ReluCache, ...]  # one fewer
+    relu: tuple[ReluCache, ...]  # one fewer, as the last layer has none
 
 
 def perceptron_forward(

@@ -1,7 +1,8 @@
-"""`np.einsum`, with a faster way to each sum that capsules take.
+"""`np.einsum`, made faster for the six sums that capsules use.
 
-Every way here is one batched matrix product. The results keep their axes' order, but lie in memory
-as the next product wants them: all the votes for one parent side by side.
+Each of them is computed as one batched matrix product. A result has the same shape and values as
+that of `np.einsum`. Only its layout in memory differs, to suit the product that reads it next: for
+example, all the votes for one parent are stored together.
 """
 
 from collections.abc import Callable
@@ -28,11 +29,11 @@ def _by_child(du_hat: Array) -> Array:
     return du_hat.reshape(*du_hat.shape[:2], -1).transpose(1, 0, 2)
 
 
-def _back_to_children(W: Array, du_hat: Array) -> Array:
+def _gradient_of_u(W: Array, du_hat: Array) -> Array:
     return (_by_child(du_hat) @ W.reshape(len(W), -1, W.shape[3])).transpose(1, 0, 2)
 
 
-def _back_to_matrices(du_hat: Array, u: Array) -> Array:
+def _gradient_of_W(du_hat: Array, u: Array) -> Array:
     dW = _by_child(du_hat).transpose(0, 2, 1) @ u.transpose(1, 0, 2)  # (i, j·d, k)
     return dW.reshape(*du_hat.shape[1:], -1)
 
@@ -55,8 +56,8 @@ def _outer_products(ps: list[Array], qs: list[Array]) -> Array:
 
 FASTER: dict[str, Callable[[Any, Any], Array]] = {
     "ijdk,nik->nijd": _votes,
-    "ijdk,nijd->nik": _back_to_children,
-    "nijd,nik->ijdk": _back_to_matrices,
+    "ijdk,nijd->nik": _gradient_of_u,
+    "nijd,nik->ijdk": _gradient_of_W,
     "nij,nijd->njd": _weighted_sum,
     "nijd,njd->nij": _agreement,
     "tnij,tnjd->nijd": _outer_products,
@@ -64,6 +65,6 @@ FASTER: dict[str, Callable[[Any, Any], Array]] = {
 
 
 def einsum(subscripts: str, a: Any, b: Any) -> Array:
-    """Multiply a by b, and sum over each letter that does not stand after the arrow."""
+    """Multiply a by b, and sum over each letter that does not appear after the arrow."""
     faster = FASTER.get(subscripts)
     return faster(a, b) if faster else np.einsum(subscripts, a, b)

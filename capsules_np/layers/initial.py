@@ -12,7 +12,10 @@ def normal(shape: tuple[int, ...], std: float, rng: np.random.Generator) -> Arra
 
 
 def he_init(shapes: Shapes, rng: np.random.Generator) -> Params:
-    """Biases 0, gains 1, and weights of variance 2 / fan-in, which a ReLU passes on at scale."""
+    """He initialisation: biases 0, gains 1, and weights of variance 2 / fan-in.
+
+    With that variance, the activations keep the same scale from one ReLU layer to the next.
+    """
     return {
         name: normal(shape, math.sqrt(2 / math.prod(shape[:-1])), rng)
         if len(shape) > 1

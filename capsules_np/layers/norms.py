@@ -1,6 +1,7 @@
 """Batch normalisation (Ioffe and Szegedy, 2015) and layer normalisation (Ba et al., 2016).
 
-The first brings each channel to a common scale, and the second each vector.
+Batch normalisation standardises each channel over the batch. Layer normalisation standardises each
+vector over its own entries.
 """
 
 from dataclasses import dataclass
@@ -63,7 +64,8 @@ def batch_norm_backward(dy: Array, cache: BatchNormCache) -> tuple[Array, Array,
     dy = dy.reshape(centred.shape)
     dbias = np.ones(len(dy), dy.dtype) @ dy
     dgain = np.einsum("rc,rc->c", dy, centred) * inverse_std
-    if cache.from_batch:  # the two means come from the statistics' own dependence on x
+    # The batch's mean and variance depend on x too, which gives the two means in dx.
+    if cache.from_batch:
         dy = dy - centred * (inverse_std * dgain / len(dy))
         dy -= dbias / len(dy)
     return (dy * (cache.gain * inverse_std)).reshape(cache.shape), dgain, dbias

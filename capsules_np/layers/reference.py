@@ -68,12 +68,12 @@ def attention(
     Q: Array, K: Array, V: Array, *, heads: int = 1, present: Array | None = None
 ) -> Array:
     Y, d = np.zeros(Q.shape), Q.shape[2] // heads
-    heard = np.ones((*Q.shape[:2], K.shape[1]))
+    mask = np.ones((*Q.shape[:2], K.shape[1]))
     if present is not None:
-        heard *= present if present.ndim == 3 else present[:, None]
+        mask *= present if present.ndim == 3 else present[:, None]
     for n, query, head in np.ndindex(*Q.shape[:2], heads):
         own = np.s_[head * d : (head + 1) * d]
-        keys = [k for k in range(K.shape[1]) if heard[n, query, k]]
+        keys = [k for k in range(K.shape[1]) if mask[n, query, k]]
         weights = softmax(np.array([Q[n, query, own] @ K[n, k, own] / math.sqrt(d) for k in keys]))
         for k, weight in zip(keys, weights, strict=True):
             Y[n, query, own] += weight * V[n, k, own]
@@ -88,7 +88,7 @@ def perceptron(params: Params, name: str, x: Array) -> Array:
     return x
 
 
-def _read(image: Array, row: float, column: float) -> float:
+def _interpolate(image: Array, row: float, column: float) -> float:
     return sum(
         value * max(0, 1 - abs(row - a)) * max(0, 1 - abs(column - b))
         for (a, b), value in np.ndenumerate(image)
@@ -98,7 +98,7 @@ def _read(image: Array, row: float, column: float) -> float:
 def bilinear(images: Array, rows: Array, columns: Array) -> Array:
     y = np.zeros(rows.shape)
     for m, p in np.ndindex(y.shape):
-        y[m, p] = _read(images[m], float(rows[m, p]), float(columns[m, p]))
+        y[m, p] = _interpolate(images[m], float(rows[m, p]), float(columns[m, p]))
     return y
 
 
@@ -108,5 +108,5 @@ def warp(templates: Array, M: Array, *, size: tuple[int, int]) -> Array:
         pixel = np.array([column - (size[1] - 1) / 2, row - (size[0] - 1) / 2])
         u, v = np.linalg.solve(M[n, m, :, :2], pixel - M[n, m, :, 2] * max(size) / 2)
         height, width = templates[m].shape
-        T[n, m, row, column] = _read(templates[m], v + (height - 1) / 2, u + (width - 1) / 2)
+        T[n, m, row, column] = _interpolate(templates[m], v + (height - 1) / 2, u + (width - 1) / 2)
     return T

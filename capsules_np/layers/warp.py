@@ -1,4 +1,4 @@
-"""Reading an image between its pixels, and so drawing templates into an image at any pose."""
+"""Bilinear interpolation, and the affine warp that uses it to draw templates at any pose."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from capsules_np._arrays import Array, check_shape
 
 @dataclass(frozen=True)
 class BilinearCache:
-    """All but `inside` and the shapes have an entry for each point that is inside."""
+    """Only the points that fall inside the image are kept. Each array has an entry for each."""
 
     inside: Array  # flat positions in (m, p)
     corners: tuple[Array, ...]  # the four pixels around the point, as flat positions
@@ -54,9 +54,9 @@ def bilinear_backward(dy: Array, cache: BilinearCache) -> tuple[Array, Array, Ar
 
     m, height, width = cache.images_shape
     dpadded = np.zeros((m, height + 2, width + 2), a.dtype)
-    shares = dtop * (1 - right), dtop * right, dbottom * (1 - right), dbottom * right
-    for corner, share in zip(cache.corners, shares, strict=True):
-        dpadded += np.bincount(corner, share, dpadded.size).reshape(dpadded.shape)
+    dcorners = dtop * (1 - right), dtop * right, dbottom * (1 - right), dbottom * right
+    for corner, dcorner in zip(cache.corners, dcorners, strict=True):
+        dpadded += np.bincount(corner, dcorner, dpadded.size).reshape(dpadded.shape)
     shape = cache.points_shape
     return dpadded[:, 1:-1, 1:-1], drows.reshape(shape), dcolumns.reshape(shape)
 
@@ -73,7 +73,7 @@ def warp_forward(templates: Array, M: Array, *, size: tuple[int, int]) -> tuple[
     """Each pixel x of the image reads the template at A⁻¹ (x − t), where M = [A | t].
 
     templates (m, th, tw), M (n, m, 2, 3) -> (n, m, height, width).
-    Points are (column, row) from the centre. t counts in halves of the image's longer side.
+    Points are (column, row) from the centre. The unit of t is half the image's longer side.
     """
     m, th, tw = check_shape("templates", templates, ("m", "th", "tw"))
     n, *_ = check_shape("M", M, ("n", m, 2, 3))

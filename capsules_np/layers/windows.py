@@ -49,7 +49,7 @@ def windows_backward(dpatches: Array, cache: WindowsCache) -> Array:
 
 
 def fold(patches: Array, cache: WindowsCache, combine: np.ufunc) -> Array:
-    """Lay the windows back on the image, and combine overlaps by np.add or np.maximum."""
+    """Put the windows back on the image (col2im), combining overlaps by np.add or np.maximum."""
     _, oh, ow, kh, kw, _ = patches.shape
     stride, padding = cache.stride, cache.padding
     x = np.full(cache.padded_shape, 0 if combine is np.add else -np.inf, patches.dtype)

@@ -18,8 +18,8 @@ from capsules_np.checks import numerical_gradient
 from capsules_np.checks.cases import tiny_problem
 from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.figures.charts import curves, heatmap, image_rows, panels
+from capsules_np.course.figures.graphs import parse_tree
 from capsules_np.course.figures.network_diagrams import credibility_network, transforming_network
-from capsules_np.course.figures.parse_tree import parse_tree
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.layers.windows import shifted

@@ -1,4 +1,4 @@
-"""Each wrong function here is written as a learner would, apart from `checks.imitations`."""
+"""Each wrong function here is written as a learner would, with no use of `checks.mistakes`."""
 
 from functools import partial
 from itertools import combinations
@@ -144,7 +144,7 @@ def test_rounds_are_counted_against_the_keyword(wrong, says):
     assert compare("dynamic_routing", wrong).mistakes == (says,)
 
 
-def test_routing_that_never_updates_keeps_its_released_words():
+def test_routing_that_never_updates_has_the_message_in_the_manual():
     report = compare("dynamic_routing", lambda u_hat: routing(u_hat, 1))
     assert report.mistakes == ("the logits are never updated",)
     assert "only one iteration" in str(report)

@@ -37,7 +37,7 @@ def arrows(
         for tip in np.reshape(group, (-1, 2)):
             if np.linalg.norm(tip) > 0.06 * reach:
                 arrow(ax, tip, colour)
-            else:  # its head would be longer than the arrow
+            else:  # The arrowhead would be longer than the arrow, so draw a dot.
                 ax.plot(*tip, "o", color=colour, markersize=4, zorder=4)
         ax.plot([], [], color=colour, label=name)
     ax.legend(fontsize=8, loc="lower left", framealpha=0.8, edgecolor="none")
@@ -72,20 +72,21 @@ def tip_to_tail(weighted: Array, limits: tuple[float, float], *, title: str, ax:
     ax.set_title(title, fontsize=10)
     tips = np.cumsum(weighted, axis=0)
     lengths = np.linalg.norm(weighted, axis=1)
-    # Where the chain doubles back on itself, each arrow gets a lane, so that none is hidden.
+    # If an arrow points back along the one before it, each arrow is moved a little to one side, so
+    # that none is hidden.
     doubles_back = (
         (weighted[1:] * weighted[:-1]).sum(1) < -0.99 * lengths[1:] * lengths[:-1]
     ).any()
-    lane = 0.05 * (limits[1] - limits[0]) * doubles_back / max(lengths[0], 1e-12)
+    spacing = 0.05 * (limits[1] - limits[0]) * doubles_back / max(lengths[0], 1e-12)
     for i, (vote, tip) in enumerate(zip(weighted, tips, strict=True)):
-        aside = (i - len(tips) + 1) * lane * np.array([weighted[0, 1], -weighted[0, 0]])
+        aside = (i - len(tips) + 1) * spacing * np.array([weighted[0, 1], -weighted[0, 0]])
         if lengths[i] > 0.03:  # a shorter one would be all arrowhead
             arrow(ax, tip + aside, COLOURS[i], tail=tip - vote + aside)
     ax.plot([0, tips[-1, 0]], [0, tips[-1, 1]], "k:*", markevery=[1], markersize=8, linewidth=1)
 
 
 def chain_legend(axes: Sequence[Axes], children: Sequence[str]) -> None:
-    """Say whose arrow is whose, under a figure of `tip_to_tail` panels."""
+    """A legend of the children's colours, under a figure of `tip_to_tail` panels."""
     keys = [Line2D([], [], color=COLOURS[i], lw=3, label=name) for i, name in enumerate(children)]
     keys.append(Line2D([], [], color="black", linestyle=":", marker="*", label="their sum s"))
     _legend_below(axes[0], keys)

@@ -109,7 +109,7 @@ def image_rows(rows: Mapping[str, Array], *, columns: Sequence[object] = ()) -> 
 
 
 def shade_range(ax: Axes, x: ArrayLike, values: Array, colour: str) -> None:
-    """From the lowest seed to the highest, of `values` (seeds, x)."""
+    """Shade between the lowest and the highest of `values` (seeds, x) at each x."""
     low, high = np.min(values, axis=0), np.max(values, axis=0)
     ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
 
@@ -150,7 +150,7 @@ def dots(
     ax.set_yticks(range(len(rows)), rows)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     tidy(ax, xlabel, "", title)
-    if len(runs) > 1:  # outside, where it cannot be taken for a run
+    if len(runs) > 1:  # The legend goes outside, so that its dots are not mistaken for results.
         ax.legend(fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
@@ -169,12 +169,12 @@ def validation_curves(
     for ax, model in zip(axes, models, strict=True):
         ends = []
         for length, colour, style in zip(lengths, COLOURS, ("-", "--"), strict=False):
-            right = recorded(experiment, "validation", model=model, steps=length, **settings)
-            wrong = 100 * (1 - right)
-            at = np.linspace(0, length, wrong.shape[1] + 1)[1:]
-            shade_range(ax, at, wrong, colour)
-            ax.plot(at, wrong.mean(0), style, color=colour, label=f"{length:,} steps")
-            ends.append(f"{wrong[:, -1].mean():.1f}%")
+            accuracy = recorded(experiment, "validation", model=model, steps=length, **settings)
+            error = 100 * (1 - accuracy)
+            at = np.linspace(0, length, error.shape[1] + 1)[1:]
+            shade_range(ax, at, error, colour)
+            ax.plot(at, error.mean(0), style, color=colour, label=f"{length:,} steps")
+            ends.append(f"{error[:, -1].mean():.1f}%")
         ylabel = "validation error (%)" if ax is axes[0] else ""
         tidy(ax, "step", ylabel, f"{model}{note}\nends at {' and '.join(ends)}")
     top = max(ax.get_ylim()[1] for ax in axes)

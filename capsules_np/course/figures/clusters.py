@@ -1,4 +1,4 @@
-"""Points in the plane: the clusters that claim them, and how alike they are taken to be."""
+"""Points in the plane: their clusters, and the scores that measure how similar they are."""
 
 from collections.abc import Callable, Mapping
 
@@ -13,14 +13,20 @@ from capsules_np.plots.style import COLOURS, tidy
 
 
 def clusters(
-    points: Array, shares: Array, centres: Array, var: Array | None = None, *, title: str, ax: Axes
+    points: Array,
+    responsibilities: Array,
+    centres: Array,
+    var: Array | None = None,
+    *,
+    title: str,
+    ax: Axes,
 ) -> None:
-    """Points (i, 2) in a blend of their clusters' colours, by `shares` (i, j).
+    """Points (i, 2) in a blend of their clusters' colours, by `responsibilities` (i, j).
 
     Centres (j, 2) are crosses, and variances (j, 2) ellipses at two standard deviations.
     """
     colours = np.array([to_rgb(colour) for colour in COLOURS[: len(centres)]])
-    ax.scatter(points[:, 0], points[:, 1], c=np.clip(shares @ colours, 0, 1), s=14)
+    ax.scatter(points[:, 0], points[:, 1], c=np.clip(responsibilities @ colours, 0, 1), s=14)
     for j, centre in enumerate(centres):
         _gaussian(ax, centre, None if var is None else var[j], COLOURS[j])
     _frame(ax, points, title)
@@ -29,8 +35,8 @@ def clusters(
 def parent_fit(
     votes: Array, R: Array, mu: Array, var: Array | None, j: int, *, title: str, ax: Axes
 ) -> None:
-    """Parent j's own votes (i, 2), filled in as far as R (i,) assigns them, and its Gaussian."""
-    fills = [(*to_rgb(COLOURS[j]), share) for share in np.clip(R, 0, 1)]
+    """Parent j's own votes (i, 2), as opaque as their assignments R (i,), and its Gaussian."""
+    fills = [(*to_rgb(COLOURS[j]), opacity) for opacity in np.clip(R, 0, 1)]
     ax.scatter(
         votes[:, 0], votes[:, 1], facecolors=fills, edgecolors="#999999", linewidths=0.4, s=16
     )
@@ -85,7 +91,7 @@ def split(points: Array, c: Array, centres: Array, *, title: str, ax: Axes) -> N
 
 
 def score_map(score: Callable[[Array], Array], parent: Array, *, title: str, ax: Axes) -> None:
-    """The score that a vote would get, at each place in the plane. A cross marks the parent."""
+    """The score that a vote would get, at each position in the plane. A cross marks the parent."""
     ticks = np.linspace(-2, 2, 81)
     scores = score(np.stack(np.meshgrid(ticks, ticks), axis=-1))
     filled = ax.contourf(ticks, ticks, scores, levels=12, cmap="Blues")

@@ -1,11 +1,15 @@
-"""Routing's loops, unrolled into graphs."""
+"""Graphs of nodes and arrows: the routing loops unrolled, and a parse tree."""
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import ConnectionPatch
 
+from capsules_np._arrays import Array
 from capsules_np.course.figures.charts import panels
-from capsules_np.plots.style import BLUE, GREY, RED
+from capsules_np.plots.reports.autoencoders import each_tinted, tinted
+from capsules_np.plots.style import BLUE, GREY, RED, show_image
 
 Nodes = Mapping[str, tuple[float, float]]
 Edge = tuple[str, str, str, float]  # from, to, colour, bend
@@ -36,7 +40,7 @@ def _graph(nodes: Nodes, edges: Sequence[Edge], *, backward: bool, title: str) -
 
 
 def dynamic_graph(*, backward: bool = False) -> None:
-    """Three iterations. Solid blue is the path that survives if the couplings are held constant."""
+    """Three iterations. If the couplings are held constant, only the blue path has a gradient."""
     votes = r"\hat u"
     nodes: dict[str, tuple[float, float]] = {votes: (6, -1.1)}
     edges: list[Edge] = []
@@ -68,3 +72,24 @@ def em_graph() -> None:
         if t < 3:
             edges += [(fit, f"R^{t + 1}", RED, 0), (votes, f"R^{t + 1}", RED, 0)]
     _graph(nodes, edges, backward=False, title="M-steps (solid) and E-steps (dashed)")
+
+
+def parse_tree(picture: Array, owned: Mapping[str, Array]) -> None:
+    """A credibility network's parse: the picture, under the parents that its pixels picked.
+
+    For each named parent, `owned` is an image of the ink that picked that parent.
+    """
+    layers = np.array(list(owned.values()))
+    top, bottom = panels(len(owned) + 1, 2, width=1.7, height=2)
+    for ax in (top[0], *bottom[1:]):
+        ax.set_visible(False)
+    whole = top[0].figure.add_subplot(top[0].get_gridspec()[1, 1:])
+    for ax, image, name in ((bottom[0], picture, "the picture"), (whole, tinted(layers), "parsed")):
+        show_image(ax, image)
+        ax.set_xlabel(name)
+    for ax, name, image in zip(top[1:], owned, each_tinted(layers), strict=True):
+        show_image(ax, image)
+        ax.set_title(name, size=10)
+        arrow = ConnectionPatch((0.5, 1), (0.5, 0), whole.transAxes, ax.transAxes, arrowstyle="-|>")
+        whole.figure.add_artist(arrow)
+    top[0].figure.get_layout_engine().set(hspace=0.15)

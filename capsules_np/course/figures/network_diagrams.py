@@ -1,4 +1,4 @@
-"""The later lessons' networks, as boxes and arrows. Each shape is one example's, from the model."""
+"""The later lessons' networks, as boxes and arrows. The shapes are for a single example."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,23 +19,23 @@ from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
 from capsules_np.papers.transforming.model import TransformingAutoencoder
 from capsules_np.plots.style import BLUE, GREEN, GREY, ORANGE
 
-Place = tuple[float, float]  # column, and row from the top
+Position = tuple[float, float]  # column, and row from the top
 Box = tuple[str, str]  # its text, and its colour
-Arrow = tuple[Place, Place, str]
+Arrow = tuple[Position, Position, str]
 PLAIN, CAPSULES, LOSS = GREY, BLUE, ORANGE
-SNAKE: Sequence[Place] = ((0, 0), (1, 0), (2, 0), (2, 1), (1, 1), (0, 1), (0, 2), (1, 2), (2, 2))
+WINDING_PATH = [(0, 0), (1, 0), (2, 0), (2, 1), (1, 1), (0, 1), (0, 2), (1, 2), (2, 2)]
 
 
-def _draw(boxes: Mapping[Place, Box], arrows: Sequence[Arrow], *, column: float = 3.4) -> Axes:
-    """`column` is the inches from one column of boxes to the next."""
-    right, bottom = (max(place[axis] for place in boxes) for axis in (0, 1))
+def _draw(boxes: Mapping[Position, Box], arrows: Sequence[Arrow], *, column: float = 3.4) -> Axes:
+    """Draw the boxes and arrows. `column` is the distance between columns of boxes, in inches."""
+    right, bottom = (max(position[axis] for position in boxes) for axis in (0, 1))
     margin = 0.95 / column
     ax: Axes = panels(1, width=column * (right + 2 * margin), height=1.35 * (bottom + 0.75))
     patches = {}
-    for place, (text, colour) in boxes.items():
+    for position, (text, colour) in boxes.items():
         frame = {"boxstyle": "round,pad=0.45", "fc": to_rgba(colour, 0.15), "ec": colour}
-        drawn = ax.text(*place, text, ha="center", va="center", size=10, bbox=frame)
-        patches[place] = drawn.get_bbox_patch()
+        drawn = ax.text(*position, text, ha="center", va="center", size=10, bbox=frame)
+        patches[position] = drawn.get_bbox_patch()
     for start, end, label in arrows:
         style = {"arrowstyle": "-|>", "color": "black", "shrinkA": 3, "shrinkB": 3}
         ends = {"patchA": patches[start], "patchB": patches[end]}
@@ -52,14 +52,15 @@ def _draw(boxes: Mapping[Place, Box], arrows: Sequence[Arrow], *, column: float 
 
 def _chain(*steps: Box | str) -> None:
     """Boxes, with an arrow's label between each two, winding down the page."""
-    boxes = dict(zip(SNAKE, (s for s in steps if isinstance(s, tuple)), strict=False))
+    in_order = [step for step in steps if isinstance(step, tuple)]
+    boxes: dict[Position, Box] = dict(zip(WINDING_PATH, in_order, strict=False))
     labels = [step for step in steps if isinstance(step, str)]
     _draw(boxes, [(*ends, label) for ends, label in zip(pairwise(boxes), labels, strict=True)])
 
 
 def overlapping_windows() -> None:
     """Five children in a row, under two windows of three."""
-    boxes: dict[Place, Box] = {(i, 1): (f"child {i}", PLAIN) for i in range(5)}
+    boxes: dict[Position, Box] = {(i, 1): (f"child {i}", PLAIN) for i in range(5)}
     boxes[2, 1] = "child 2,\nin both windows", LOSS
     boxes |= {(1 + 2 * x, 0): (f"parents at\nposition {x}", CAPSULES) for x in range(2)}
     arrows = [((2 * x + q, 1), (1 + 2 * x, 0), f"  $W_{q}$") for x in range(2) for q in range(3)]
@@ -110,11 +111,11 @@ def attention_network(model: AttentionCapsNet) -> None:
 
 def geometric_network(model: GeometricCapsNet) -> None:
     j, side = model.classes, model.patch_size
-    boxes: dict[Place, Box] = {
+    boxes: dict[Position, Box] = {
         (0, 0): ("image\n(height, width)", PLAIN),
-        (1, 0): ("N parts, each with a\nplace z and direction q", CAPSULES),
+        (1, 0): ("N parts, each with a\nposition z and direction q", CAPSULES),
         (2, 0): (f"patches\n(N, {side}, {side})", PLAIN),
-        (2, 1): (f"offsets d and turns w\n(N, {j}, 4)", PLAIN),
+        (2, 1): (f"offsets d and rotations w\n(N, {j}, 4)", PLAIN),
         (1, 1): (f"votes V\n(N, {j}, 4)", CAPSULES),
         (0, 1): (f"couplings c\n(N, {j})", PLAIN),
         (0, 2): (f"each class's presence\n({j},)", CAPSULES),
@@ -152,7 +153,7 @@ def constellation_network(model: ConstellationAutoencoder) -> None:
 
 def stacked_network(model: StackedCapsuleAutoencoder) -> None:
     m, k, size = model.parts, model.objects, model.image_shape[:2]
-    boxes: dict[Place, Box] = {
+    boxes: dict[Position, Box] = {
         (0, 0): (f"image y\n{size}", PLAIN),
         (0, 1): (f"part capsules\nM {m, 2, 3}\na {(m,)}", CAPSULES),
         (1, 1): (f"drawn parts T\n{(m, *size)}", PLAIN),
@@ -200,7 +201,7 @@ def credibility_network(
     parts: Sequence[str], parents: Sequence[str], linked: Sequence[Sequence[float]]
 ) -> None:
     """An arrow from each part to each parent that it may pick."""
-    boxes: dict[Place, Box] = {(j, 0): (name, CAPSULES) for j, name in enumerate(parents)}
+    boxes: dict[Position, Box] = {(j, 0): (name, CAPSULES) for j, name in enumerate(parents)}
     boxes |= {(i, 1): (name, PLAIN) for i, name in enumerate(parts)}
     pairs = [(i, j) for i, row in enumerate(linked) for j, link in enumerate(row) if link]
     _draw(boxes, [((i, 1), (j, 0), "") for i, j in pairs], column=2)
@@ -224,10 +225,10 @@ def transforming_network(model: TransformingAutoencoder) -> None:
 
 
 def glom_network(model: Glom) -> None:
-    """Three columns, and what the middle one hears in a step."""
+    """Three columns, and what the middle one receives in a step."""
     levels = {f"object ({model.width},)": CAPSULES, f"part ({model.width},)": GREEN}
     rows = enumerate((levels | {f"cell ({CELL},)": PLAIN}).items())
-    boxes: dict[Place, Box] = {(x, y): box for y, box in rows for x in range(3)}
+    boxes: dict[Position, Box] = {(x, y): box for y, box in rows for x in range(3)}
     arrows: list[Arrow] = [((x, y), (1, y), "attention") for x in (0, 2) for y in (0, 1)]
     for x in range(3):
         arrows += [((x, 2), (x, 1), "see"), ((x, 1), (x, 0), "up, down"), ((x, 0), (x, 1), "")]

@@ -1,4 +1,4 @@
-"""Faces and houses, whose parts are placed by pose matrices: 3 x 3 when flat, and else 4 x 4."""
+"""Faces and houses, whose parts are placed by pose matrices: 3 x 3 in 2-D, and 4 x 4 in 3-D."""
 
 from collections.abc import Mapping
 from itertools import combinations, product
@@ -24,7 +24,7 @@ OUTLINES = {
 }
 # The same three shapes, under names that do not say which whole they belong to.
 OUTLINES |= {"oval": OUTLINES["eye"], "arc": OUTLINES["mouth"], "triangle": OUTLINES["nose"]}
-# Each shape's place and size (x, y, size) in an upright whole.
+# Each shape's position and size (x, y, size) in an upright whole.
 LAYOUTS = {
     "face": {"oval": (-0.35, 0.4, 0.22), "arc": (0, -0.55, 0.4), "triangle": (0, 0, 0.2)},
     "house": {"oval": (-0.4, -0.3, 0.3), "arc": (0.42, -0.6, 0.2), "triangle": (0, 0.8, 0.5)},
@@ -54,9 +54,9 @@ def _pose(x: float, y: float, size: float, direction: Array) -> Array:
 
 
 def whole(kind: str, direction: Array, parts: Mapping[str, Array], *, title: str, ax: Axes) -> None:
-    """A face or a house in grey, turned to `direction`, and some of its parts, each to its own.
+    """A face or a house in grey, rotated to `direction`, with `parts` at their own directions.
 
-    A direction is a 2-D capsule: (1, 0) is upright, and (0, 1) a quarter turn anticlockwise.
+    A direction is a 2-D capsule: (1, 0) is upright, and (0, 1) is 90° anticlockwise.
     """
     frame = _pose(0, 0, 1, direction)
     ax.plot(*_placed(kind, frame), color=GREY, linewidth=1)
@@ -96,7 +96,7 @@ def _draw(ax: Axes, kind: str, M: Array, colour: str, style: str, width: float) 
 
 
 def house(parts: Mapping[str, Array], votes: Mapping[str, Array], *, title: str, ax: Axes) -> None:
-    """Each part, and thinly the walls that it votes for. The camera looks along −z."""
+    """Each part, and in thin lines the walls that it votes for. The camera looks along −z."""
     for (name, M), colour, style in zip(parts.items(), COLOURS, LINE_STYLES, strict=False):
         _draw(ax, "house", votes[name], colour, style, 0.9)
         _draw(ax, name, M, colour, "-", 3)

@@ -1,4 +1,4 @@
-"""Faster ways to the result of `layers.conv`, which defines the convolution.
+"""Faster ways to compute the convolution that `layers.conv` defines.
 
 `image_conv` is for a first layer, and `toom_cook` for layers with many channels. This file is the
 one place that chooses between Toom-Cook and the plain convolution.
@@ -15,11 +15,16 @@ from capsules_np.layers.fast_conv.toom_cook import (
 
 FastConv2dCache = Conv2dCache | ToomCookCache
 MIN_CHANNELS = 8  # with fewer, the transforms cost more than the products they save
-MIN_OVERLAP = 3  # windows that a pixel lies in: likewise
+# If each pixel lies in fewer windows than this, the transforms again cost more than they save.
+MIN_OVERLAP = 3
 
 
 def suits_toom_cook(x: Array, w: Array, stride: int, padding: int) -> bool:
-    """True if the windows overlap well, two fit in a tile, and there are channels enough."""
+    """Whether Toom-Cook will be faster than the plain convolution.
+
+    The windows must overlap enough, at least two must fit in a tile, and there must be enough
+    channels.
+    """
     _, height, width, _ = check_shape("x", x, ("n", "height", "width", "in"))
     kh, kw, channels, out = check_shape("w", w, ("kh", "kw", "in", "out"))
     return (

@@ -21,14 +21,18 @@ class ImageConvCache:
 
 
 def image_conv_forward(x: Array, w: Array, b: Array) -> tuple[Array, ImageConvCache]:
-    """`conv2d_forward` at stride 1. y lies in memory as Toom-Cook reads it: (oh, ow, n, out)."""
+    """`conv2d_forward` at stride 1.
+
+    y is stored in the order (oh, ow, n, out), which is the order in which Toom-Cook reads it.
+    """
     kh, kw, channels, out = check_shape("w", w, ("kh", "kw", "in", "out"))
     n, height, _, _ = check_shape("x", x, ("n", "height", "width", channels))
     check_shape("b", b, (out,))
     patches, windows = windows_forward(x, kernel=(kh, kw))
     _, oh, ow, *_ = patches.shape
 
-    # After a row's kw·in taps comes a 1, whose weight is the bias: adding b would be a second pass.
+    # We append a 1 to each row's kw·in inputs, and make the bias its weight. That saves a second
+    # pass over y to add b.
     taps = np.ones((height, kw * channels + 1, ow, n), np.result_type(x, w))
     planes = np.ascontiguousarray(x.transpose(1, 3, 2, 0))  # (height, in, width, n)
     for q in range(kw):

@@ -1,7 +1,7 @@
-"""One small matrix, applied to every tile of an image, and the transpose of that.
+"""Multiply every tile of an image by one small matrix, or by its transpose.
 
-Arrays here have their two axes of space first, and all else flattened behind them. Each product is
-then a few rows by thousands of columns.
+The arrays here have their two spatial axes first, and all their other axes flattened into one. So
+each product is of a few rows by thousands of columns.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from capsules_np._arrays import Array
 
 @dataclass(frozen=True)
 class Tiles:
-    """Along one axis. The tiles overlap if `step` is less than M's columns."""
+    """How one axis is cut into tiles. They overlap if `step` is less than the width of M."""
 
     M: Array  # (points, pixels of a tile)
     count: int = 1
@@ -25,19 +25,24 @@ def to_points(x: Array, rows: Tiles, columns: Tiles) -> Array:
 
     x (height, width, ..., channels) -> (points, points, tiles · ..., channels).
     """
-    X = _mix(_mix(x.reshape(*x.shape[:2], -1), rows), columns)
+    X = _apply(_apply(x.reshape(*x.shape[:2], -1), rows), columns)
     return X.reshape(*X.shape[:2], -1, x.shape[-1])
 
 
 def from_points(X: Array, rows: Tiles, columns: Tiles, shape: tuple[int, ...]) -> Array:
     """The transpose of `to_points`, for an x of this shape. Where tiles overlap, they add."""
     height, width = shape[:2]
-    x = _unmix(_unmix(X.reshape(*X.shape[:2], -1), columns, width), rows, height)
+    x = _apply_transpose(
+        _apply_transpose(X.reshape(*X.shape[:2], -1), columns, width), rows, height
+    )
     return x.reshape(shape)
 
 
-def _mix(x: Array, tiles: Tiles) -> Array:
-    """(pixels, other, rest) -> (other, points, tiles · rest), so a second call mixes `other`."""
+def _apply(x: Array, tiles: Tiles) -> Array:
+    """Apply M along the first axis: (pixels, other, rest) -> (other, points, tiles · rest).
+
+    The two spatial axes change places, so a second call applies its M along the other one.
+    """
     M, (_, other, rest) = tiles.M, x.shape
     X = np.empty((other, len(M), tiles.count, rest), np.result_type(M, x))
     for t in range(tiles.count):
@@ -46,13 +51,15 @@ def _mix(x: Array, tiles: Tiles) -> Array:
     return X.reshape(other, len(M), -1)
 
 
-def _unmix(X: Array, tiles: Tiles, pixels: int) -> Array:
+def _apply_transpose(X: Array, tiles: Tiles, pixels: int) -> Array:
+    """The transpose of `_apply`."""
     M, X = tiles.M, X.reshape(*X.shape[:2], tiles.count, -1)
     x = np.empty((pixels, len(X), X.shape[3]), np.result_type(M, X))
     filled = 0
     for t in range(tiles.count):
         start = t * tiles.step
-        x[filled:start] = 0  # a stride can leave pixels unread, here and at the end
+        # With a stride, some pixels are in no tile. They get 0, here and at the end.
+        x[filled:start] = 0
         tile, overlap = x[start:][: M.shape[1]], x[start:filled].copy()
         np.matmul(M.T[: len(tile)], X[:, :, t], out=tile.swapaxes(0, 1))
         tile[: len(overlap)] += overlap

@@ -4,7 +4,8 @@ Along one axis, y = Aᵀ [(G w) ⊙ (Bᵀ x)]. The three matrices are constant, 
 each input channel with each output channel, and it takes m + r − 1 products for m outputs of an
 r-tap filter, in place of m·r. In two dimensions each matrix acts on the rows and on the columns.
 A stride splits the filter into phases (even taps and odd ones, say), whose outputs add up.
-Rounding grows fast with m, so a large image is cut into tiles, which are then like more images.
+The rounding error grows fast with m, so a large image is cut into tiles, and each tile is treated
+as one more image in the batch.
 """
 
 import functools
@@ -20,7 +21,8 @@ from capsules_np.layers.windows import output_size
 # Small points and their reciprocals lose the least precision. The last point is always ∞.
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4)
 MAX_POINTS = len(POINTS) + 1
-MAX_OUTPUTS = 6  # a short filter has points to spare, but more outputs would only add rounding
+# A short filter could give more outputs from the same points, but the rounding error would grow.
+MAX_OUTPUTS = 6
 
 
 def evaluation_matrix(points: int, coefficients: int) -> Array:
@@ -33,7 +35,7 @@ def toom_cook_matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
     """Aᵀ (outputs, points), G (points, taps) and Bᵀ (points, points), for one axis.
 
     To multiply polynomials, evaluate both, multiply the values and interpolate. A sliding filter
-    is the transpose of that product, so here it is the input that meets the inverse matrix.
+    is the transpose of that product, so here the inverse matrix is applied to the input.
     """
     points = outputs + taps - 1
     interpolation = np.linalg.inv(evaluation_matrix(points, points))
@@ -41,13 +43,13 @@ def toom_cook_matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
 
 
 def most_outputs(taps: int, stride: int) -> int:
-    """The most outputs that one tile makes along an axis, from at most MAX_POINTS a phase."""
+    """The most outputs that a tile can have along one axis, if no phase exceeds MAX_POINTS."""
     return min(MAX_OUTPUTS, MAX_POINTS + 1 - math.ceil(taps / stride))
 
 
 @functools.cache
 def _stacked_phases(outputs: int, taps: int, stride: int, dtype: str) -> tuple[Tiles, Tiles, Tiles]:
-    """A, G and Bᵀ for one axis, with the rows of every phase, and as few tiles as will do."""
+    """A, G and Bᵀ for one axis, with the phases' rows stacked, for the fewest possible tiles."""
     count = math.ceil(outputs / most_outputs(taps, stride))
     m = math.ceil(outputs / count)  # outputs a tile
     every_tap, every_pixel = np.eye(taps), np.eye(stride * (m - 1) + taps)

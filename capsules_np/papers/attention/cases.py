@@ -33,4 +33,14 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     }
 
 
-TINY = {"attention": AttentionCapsNet((13, 11, 1), 3, (2, 3, 2, 8), 4, 3, (4, 2), 0.05)}
+TINY = {
+    "attention": AttentionCapsNet(
+        image_shape=(13, 11, 1),
+        classes=3,
+        widths=(2, 3, 2, 8),
+        primary_dim=4,
+        class_dim=3,
+        decoder_hidden=(4, 2),
+        reconstruction_weight=0.05,
+    )
+}

@@ -25,7 +25,10 @@ class ConvBlockCache:
 def conv_block_forward(
     params: Params, state: Params | None, x: Array, *, name: str, stride: int
 ) -> tuple[Array, ConvBlockCache]:
-    """Normalise by the running statistics in `state`, or with None by the batch's own."""
+    """Convolution, ReLU and batch normalisation.
+
+    It normalises by the running statistics in `state`, or by the batch's own if `state` is None.
+    """
     statistics = None if state is None else (state[f"{name}.mean"], state[f"{name}.var"])
     h, conv = fast_conv2d_forward(x, params[f"{name}.w"], params[f"{name}.b"], stride=stride)
     h, relu = relu_forward(h)
@@ -35,7 +38,7 @@ def conv_block_forward(
 
 
 def conv_block_backward(dh: Array, cache: ConvBlockCache, *, first: bool) -> tuple[Params, Array]:
-    """Return the parameters' gradients, and dx, which the `first` block leaves out."""
+    """Return the parameters' gradients, and dx. For the `first` block, dx is an empty array."""
     grads: Params = {}
     name = cache.name
     dh, grads[f"{name}.gain"], grads[f"{name}.bias"] = batch_norm_backward(dh, cache.norm)

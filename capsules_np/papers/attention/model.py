@@ -70,7 +70,7 @@ class AttentionCapsNet:
     def forward(
         self, params: Params, state: Params | None, x: Array
     ) -> tuple[Array, AttentionCapsNetCache]:
-        """Images x -> class capsules v (n, j, d). Training passes no `state`."""
+        """Images x -> class capsules v (n, j, d). In training, `state` is None."""
         check_shape("x", x, ("n", *self.image_shape))
         h, blocks = x, []
         for name, (_, stride) in BLOCKS.items():
@@ -87,7 +87,7 @@ class AttentionCapsNet:
         )
 
     def backward(self, dv: Array, cache: AttentionCapsNetCache) -> Params:
-        """The gradients of the parameters that `forward` used: the same lines, upwards."""
+        """The gradients of the parameters that `forward` used: its steps, in reverse order."""
         grads: Params = {}
         ds = exp_squash_backward(dv, cache.squash)
         du_hat, grads["routing.prior"] = attention_routing_backward(ds, cache.routing)
@@ -151,6 +151,7 @@ class AttentionCapsNet:
         return params, state
 
     def floats_per_example(self) -> int:
+        """Roughly how many numbers a training step holds in memory for each example."""
         height, width, channels = self.image_shape
         A, B, C, D = self.widths
         windows = 25 * channels + 9 * (A + 2 * B) + 9 * C // 4

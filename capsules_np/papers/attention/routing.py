@@ -15,7 +15,7 @@ from capsules_np.layers.activations import SoftmaxCache, softmax_backward, softm
 class AttentionRoutingCache:
     u_hat: Array
     query: Array  # Σ_k û_j|k / √d, (n, j, d)
-    c: Array  # couplings, (n, i, j)
+    c: Array  # coupling coefficients, (n, i, j)
     prior: Array
     softmax: SoftmaxCache
 

@@ -1,4 +1,4 @@
-"""An ordinary convolutional network with max pooling: the rival that capsules are held against."""
+"""An ordinary convolutional network with max pooling: the baseline for the capsule networks."""
 
 from dataclasses import dataclass
 
@@ -51,7 +51,9 @@ class CNN:
     channels: tuple[int, int] = (32, 64)
     kernel: int = 5
     hidden: int = 292
-    background: float = 0.0  # taken from every pixel: a bright one would drown the differences
+    # This is subtracted from every pixel. Otherwise a bright background would dominate the first
+    # layer's output, and all images would look alike.
+    background: float = 0.0
 
     def __post_init__(self) -> None:
         check_sizes(self, smallest_image=3 * self.kernel + 1)
@@ -60,7 +62,8 @@ class CNN:
         """Images x (n, height, width, channels) -> logits (n, j)."""
         check_shape("x", x, ("n", *self.image_shape))
         h, conv1 = conv2d_forward(x - self.background, params["conv1.w"], params["conv1.b"])
-        h, pool1 = max_pool_forward(h)  # it commutes with the ReLU, and leaves it less to do
+        # Pooling before the ReLU gives the same result, and the ReLU has a quarter of the work.
+        h, pool1 = max_pool_forward(h)
         h, relu1 = relu_forward(h)
         h, conv2 = fast_conv2d_forward(h, params["conv2.w"], params["conv2.b"])
         h, pool2 = max_pool_forward(h)
@@ -115,6 +118,7 @@ class CNN:
         return he_init(self.shapes()[0], rng), {}
 
     def floats_per_example(self) -> int:
+        """Roughly how many numbers a training step holds in memory for each example."""
         height, width, channels = self.image_shape
         windows = self.kernel**2 * (channels + self.channels[0] // 2)
         return height * width * (windows + 3 * self.channels[0] + self.channels[1])

@@ -7,17 +7,23 @@ import numpy as np
 from capsules_np._arrays import Params
 from capsules_np._cases import Case, case_maker, normal, uniform
 from capsules_np.papers.em import reference
-from capsules_np.papers.em.class_capsules import class_capsules_backward, class_capsules_forward
-from capsules_np.papers.em.conv_capsules import conv_capsules_backward, conv_capsules_forward
-from capsules_np.papers.em.e_step import e_step_backward, e_step_forward
-from capsules_np.papers.em.m_step import m_step_backward, m_step_forward
-from capsules_np.papers.em.model import EMCapsNet
-from capsules_np.papers.em.pose_votes import pose_votes_backward, pose_votes_forward
-from capsules_np.papers.em.primary_matrix_capsules import (
+from capsules_np.papers.em.capsule_layers import (
+    class_capsules_backward,
+    class_capsules_forward,
+    conv_capsules_backward,
+    conv_capsules_forward,
     primary_matrix_capsules_backward,
     primary_matrix_capsules_forward,
 )
-from capsules_np.papers.em.routing import em_routing_backward, em_routing_forward
+from capsules_np.papers.em.e_step import e_step_backward, e_step_forward
+from capsules_np.papers.em.m_step import m_step_backward, m_step_forward
+from capsules_np.papers.em.model import EMCapsNet
+from capsules_np.papers.em.routing import (
+    em_routing_backward,
+    em_routing_forward,
+    pose_votes_backward,
+    pose_votes_forward,
+)
 from capsules_np.papers.em.spread_loss import spread_loss_backward, spread_loss_forward
 
 
@@ -47,8 +53,8 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     children = votes | uniform(rng, a=(2, 7))
     parents = normal(rng, mu=(2, 3, 4)) | uniform(rng, var=(2, 3, 4), z=(2, 3))
     features = normal(rng, x=(1, 3, 4, 5), w=(5, 34), b=(34,))
-    # Gentle settings: a saturated activation has almost no gradient left to check.
-    gentle = {"lambdas": (0.02, 0.04, 0.06), "var_floor": 0.3, "normalise_cost": True}
+    # These settings keep the activations from saturating, which would leave no gradient to check.
+    unsaturated = {"lambdas": (0.02, 0.04, 0.06), "var_floor": 0.3, "normalise_cost": True}
     return {
         "pose_votes": pose_votes(normal(rng, M=(2, 5, 4, 4), W=(5, 3, 4, 4))),
         "spread_loss": spread_loss(uniform(rng, a=(3, 4)), targets=np.eye(4)[1:], margin=0.3),
@@ -57,11 +63,11 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         "em_routing, 1 iteration": em_routing(children | betas, lambdas=(0.3,)),
         "em_routing, 3 iterations": em_routing(children | betas, lambdas=(0.1, 0.2, 0.3)),
         "primary_matrix_capsules": primary_matrix_capsules(features),
-        "conv_capsules": conv_capsules(layer((2, 3, 3, 1), (2, 1, 1, 3)), **gentle),
+        "conv_capsules": conv_capsules(layer((2, 3, 3, 1), (2, 1, 1, 3)), **unsaturated),
         "conv_capsules, stride 2": conv_capsules(
-            layer((1, 5, 3, 2), (3, 2, 2, 2)), stride=2, **gentle
+            layer((1, 5, 3, 2), (3, 2, 2, 2)), stride=2, **unsaturated
         ),
-        "class_capsules": class_capsules(layer((2, 1, 3, 2), (2, 5)), **gentle),
+        "class_capsules": class_capsules(layer((2, 1, 3, 2), (2, 5)), **unsaturated),
     }
 
 

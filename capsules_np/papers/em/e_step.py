@@ -13,8 +13,11 @@ from capsules_np.papers.em.m_step import MStepCache, negligible
 
 
 @lru_cache(maxsize=16)
-def _child_numbers(windows: WindowsCache) -> Array:
-    """Number the children, and list each window's: (i, n), since n lies last in memory."""
+def _child_indices(windows: WindowsCache) -> Array:
+    """Which children are in each window, as their flat indices in the grid: (i, n).
+
+    The axis n is last, to match the layout of the votes in memory.
+    """
     numbers = np.arange(math.prod(windows.padded_shape)).reshape(windows.padded_shape)
     n, oh, ow, kh, kw, B = windows.patches_shape
     per_window, _ = windows_forward(numbers, kernel=(kh, kw), stride=windows.stride)
@@ -28,7 +31,7 @@ def over_parents(x: Array, combine: np.ufunc, windows: WindowsCache | None) -> A
     """
     total = combine.reduce(x, axis=2)
     if windows:
-        child, start = _child_numbers(windows), 0 if combine is np.add else -np.inf
+        child, start = _child_indices(windows), 0 if combine is np.add else -np.inf
         per_child = np.full(math.prod(windows.padded_shape), start, total.dtype)
         combine.at(per_child, child.ravel(), total.T.ravel())
         total = per_child.take(child).T
@@ -59,7 +62,7 @@ def e_step_forward(
         ln p_ij = −½ Σ_h [ln(2π σ_j^h²) + (V_ij^h − μ_j^h)² / σ_j^h²].
 
     V (n, i, j, h), μ (n, j, h), σ² (n, j, h), z (n, j) -> R (n, i, j).
-    The `m_step` that gave μ has already worked out V − μ, and saves doing so again.
+    Pass the cache of the `m_step` that gave μ, to save computing V − μ again.
     """
     n, _, j, h = check_shape("V", V, ("n", "i", "j", "h"))
     check_shape("mu", mu, (n, j, h))

@@ -8,9 +8,10 @@ from capsules_np._arrays import Array, check_shape
 
 
 def negligible(x: Array) -> float:
-    """A share below this counts as 0: 1e-19 in float32, 1e-154 in float64.
+    """The threshold below which a weight counts as 0: 1e-19 in float32, 1e-154 in float64.
 
-    Above it, a reciprocal cannot overflow, nor a product fall among the slow denormal numbers.
+    Above it, a reciprocal cannot overflow, and a product of two weights cannot be a denormal
+    number, with which arithmetic is slow.
     """
     return float(np.sqrt(np.finfo(x.dtype).tiny))
 
@@ -48,7 +49,8 @@ def m_step_forward(
         z_j = λ (β_a − cost_scale · Σ_h (β_u + ln σ_j^h) S_j)
 
     V (n, i, j, h), a (n, i), R (n, i, j), β (j,) -> μ (n, j, h), σ² (n, j, h), z (n, j).
-    The activation is sigmoid(z). The E-step needs its logarithm, which only z gives safely.
+    The activation is sigmoid(z). We return z, because the E-step needs the logarithm of the
+    activation, and the activation itself can round to 0.
     """
     n, i, j, h = check_shape("V", V, ("n", "i", "j", "h"))
     check_shape("a", a, (n, i))
@@ -80,7 +82,7 @@ def m_step_backward(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """(dμ, dσ², dz) -> (dV, da, dR, dβ_u, dβ_a).
 
-    σ² sends nothing back through μ, because the weighted deviations sum to 0.
+    σ² depends on μ, but that path adds no gradient, because the weighted deviations sum to 0.
     """
     dmu, dvar, dz = upstream
     S, weight, var = cache.S, cache.weight, cache.var

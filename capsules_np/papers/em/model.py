@@ -15,19 +15,15 @@ from capsules_np.layers.conv import (
 )
 from capsules_np.layers.initial import he_init, normal
 from capsules_np.layers.windows import output_size
-from capsules_np.papers.em.class_capsules import (
+from capsules_np.papers.em.capsule_layers import (
+    ENTRIES,
     ClassCapsulesCache,
+    ConvCapsulesCache,
+    PrimaryMatrixCapsulesCache,
     class_capsules_backward,
     class_capsules_forward,
-)
-from capsules_np.papers.em.conv_capsules import (
-    ConvCapsulesCache,
     conv_capsules_backward,
     conv_capsules_forward,
-)
-from capsules_np.papers.em.primary_matrix_capsules import (
-    ENTRIES,
-    PrimaryMatrixCapsulesCache,
     primary_matrix_capsules_backward,
     primary_matrix_capsules_forward,
 )
@@ -40,8 +36,8 @@ from capsules_np.protocol import Outcome, batch_accuracy, check_sizes, in_pieces
 
 FIRST_KERNEL, CAPSULE_KERNEL = 5, 3
 FIRST_MARGIN, LAST_MARGIN = 0.2, 0.9
-IDLE_LOGIT = -2.5
-ROUTED = ("W", "beta_u", "beta_a")  # the parameters of a layer that routes
+EMPTY_CLASS_LOGIT = -2.5  # at the start, the logit of a class to which no child is assigned
+ROUTING_PARAMS = ("W", "beta_u", "beta_a")  # the parameters of a layer that routes
 
 
 @dataclass(frozen=True)
@@ -66,33 +62,41 @@ class EMCapsNet:
     class_lambda_step: float = 0.03
     var_floor: float = 1e-2
     input_gain: float = 3.0  # brings pixels in [0, 1] to a variance near 1
-    background: float = 0.0  # taken from every pixel: a bright one would drown the differences
+    # This is subtracted from every pixel. Otherwise a bright background would dominate the first
+    # layer's output, and all images would look alike.
+    background: float = 0.0
 
     def __post_init__(self) -> None:
-        # One class-layer child needs 3 positions below it, those 7, and those 17 pixels.
+        # The class layer needs one position. That takes 3 positions of the layer below, which take
+        # 7 primary positions, which take 17 pixels.
         check_sizes(self, smallest_image=17)
 
     def forward(self, params: Params, x: Array) -> tuple[tuple[Array, Array], EMCapsNetCache]:
         """Images x (n, height, width, channels) -> class poses (n, j, 4, 4), activations (n, j)."""
         check_shape("x", x, ("n", *self.image_shape))
         caps1_params, caps2_params, class_params = (
-            [params[f"{layer}.{name}"] for name in ROUTED] for layer in ("caps1", "caps2", "class")
+            [params[f"{layer}.{name}"] for name in ROUTING_PARAMS]
+            for layer in ("caps1", "caps2", "class")
         )
-        hidden, last = self._routing(self.lambda_step), self._routing(self.class_lambda_step)
+        hidden = self._routing_settings(self.lambda_step)
+        last = self._routing_settings(self.class_lambda_step)
 
         x = self.input_gain * (x - self.background)
         h, conv = conv2d_forward(x, params["conv.w"], params["conv.b"], stride=2)
         h, relu = relu_forward(h)
-        Ma, primary = primary_matrix_capsules_forward(h, params["primary.w"], params["primary.b"])
-        Ma, caps1 = conv_capsules_forward(*Ma, *caps1_params, stride=2, **hidden)
-        Ma, caps2 = conv_capsules_forward(*Ma, *caps2_params, stride=1, **hidden)
-        Ma, classes = class_capsules_forward(*Ma, *class_params, **last)
-        return Ma, EMCapsNetCache(conv, relu, primary, caps1, caps2, classes)
+        # From here on, `capsules` is a layer's poses M and its activations a.
+        capsules, primary = primary_matrix_capsules_forward(
+            h, params["primary.w"], params["primary.b"]
+        )
+        capsules, caps1 = conv_capsules_forward(*capsules, *caps1_params, stride=2, **hidden)
+        capsules, caps2 = conv_capsules_forward(*capsules, *caps2_params, stride=1, **hidden)
+        capsules, classes = class_capsules_forward(*capsules, *class_params, **last)
+        return capsules, EMCapsNetCache(conv, relu, primary, caps1, caps2, classes)
 
     def backward(
         self, upstream: tuple[Array, Array], cache: EMCapsNetCache, *, to_image: bool = False
     ) -> Params:
-        """(dM, da) -> every gradient: the same lines, upwards. `to_image` adds the image's, "x"."""
+        """(dM, da) -> every parameter's gradient. `to_image` adds the image's gradient, as "x"."""
         grads: Params = {}
         dM, da, *class_grads = class_capsules_backward(upstream, cache.classes)
         dM, da, *caps2_grads = conv_capsules_backward((dM, da), cache.caps2)
@@ -108,7 +112,7 @@ class EMCapsNet:
 
         routed = {"caps1": caps1_grads, "caps2": caps2_grads, "class": class_grads}
         for layer, arrays in routed.items():
-            grads |= {f"{layer}.{name}": g for name, g in zip(ROUTED, arrays, strict=True)}
+            grads |= {f"{layer}.{name}": g for name, g in zip(ROUTING_PARAMS, arrays, strict=True)}
         return grads
 
     def loss_forward(
@@ -117,7 +121,8 @@ class EMCapsNet:
         (_, a), network = self.forward(params, x)
         margin = FIRST_MARGIN + progress * (LAST_MARGIN - FIRST_MARGIN)
         loss, spread = spread_loss_forward(a, targets, margin=margin)
-        # The loss can rise with its margin while the model improves, so log a fixed one too.
+        # The margin grows during training, so the loss can rise while the model improves. We
+        # therefore also log the loss at a fixed margin.
         fixed, _ = spread_loss_forward(a, targets, margin=LAST_MARGIN)
         metrics = {"fixed_margin_loss": float(fixed), "accuracy": batch_accuracy(a, targets)}
         return Outcome(float(loss), metrics, state), (network, spread)
@@ -134,7 +139,7 @@ class EMCapsNet:
         (_, a), _ = self.forward(params, x)
         return a
 
-    def _routing(self, lambda_step: float) -> dict[str, Any]:
+    def _routing_settings(self, lambda_step: float) -> dict[str, Any]:
         lambdas = [lambda_step * (t + 1) for t in range(self.iterations)]
         return {"lambdas": lambdas, "var_floor": self.var_floor, "normalise_cost": True}
 
@@ -156,15 +161,17 @@ class EMCapsNet:
     def init(self, rng: np.random.Generator) -> tuple[Params, Params]:
         shapes, _ = self.shapes()
         params = he_init(shapes, rng)
-        # A parent averages its votes, and purely random ones would average to nearly 0.
+        # A parent averages its votes, and purely random votes would average to nearly 0. So each W
+        # starts as half the identity, plus noise.
         for name in ("caps1.W", "caps2.W", "class.W"):
             params[name] = 0.5 * np.eye(4, dtype=np.float32) + normal(shapes[name], 0.5, rng)
-        # A class that has lost its children has activation sigmoid(λ β_a). From β_a = 0 that is a
-        # half, and with λ so small, Adam would take the whole run to lower it.
-        params["class.beta_a"] += IDLE_LOGIT / (self.iterations * self.class_lambda_step)
+        # A class with no children has the activation sigmoid(λ β_a), which is 0.5 if β_a = 0. As λ
+        # is so small, Adam would need the whole run to lower that, so β_a starts low.
+        params["class.beta_a"] += EMPTY_CLASS_LOGIT / (self.iterations * self.class_lambda_step)
         return params, {}
 
     def floats_per_example(self) -> int:
+        """Roughly how many numbers a training step holds in memory for each example."""
         A, B, C, D = self.widths
         primary = [output_size(size, FIRST_KERNEL, 2) for size in self.image_shape[:2]]
         caps1 = [output_size(size, CAPSULE_KERNEL, 2) for size in primary]

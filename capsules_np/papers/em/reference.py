@@ -14,8 +14,8 @@ from capsules_np.layers.reference import (
     sigmoid,
 )
 
-# Links from a child to a parent, each named in any way. A dict holds only the links that exist,
-# so the same loops route a dense layer and a convolutional one.
+# A value for each (child, parent) that is connected. A child or a parent can be named by any key,
+# so the same loops route both a dense layer and a convolutional one.
 Links = dict[tuple[Any, Any], Any]
 
 
@@ -84,8 +84,8 @@ def _route(
             r = np.array([R[i, j] * a[i] for i in children])
             fitted[j] = _fit_parent(votes, r, *betas(j), lam, var_floor, scale)
         for i, parents in parents_of.items():
-            shares = _assign_child([V[i, j] for j in parents], [fitted[j] for j in parents])
-            R.update({(i, j): share for j, share in zip(parents, shares, strict=True)})
+            assignments = _assign_child([V[i, j] for j in parents], [fitted[j] for j in parents])
+            R.update({(i, j): R_ij for j, R_ij in zip(parents, assignments, strict=True)})
     return {j: (mu, math.exp(-np.logaddexp(0, -z))) for j, (mu, _, z) in fitted.items()}
 
 

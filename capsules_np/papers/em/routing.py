@@ -1,4 +1,8 @@
-"""EM routing: Procedure 1 of Hinton, Sabour and Frosst (2018)."""
+"""The votes of matrix capsules, and their EM routing.
+
+A vote is a child's pose matrix, times a learned part-to-whole matrix. The routing is Procedure 1 of
+Hinton, Sabour and Frosst (2018), and its two steps are in `m_step` and `e_step`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +14,36 @@ from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmo
 from capsules_np.layers.windows import WindowsCache
 from capsules_np.papers.em.e_step import EStepCache, e_step_backward, e_step_forward, over_parents
 from capsules_np.papers.em.m_step import MStepCache, m_step_backward, m_step_forward
+
+
+@dataclass(frozen=True)
+class PoseVotesCache:
+    M: Array  # (i, 1, row, column, n)
+    W: Array  # (i, j, 1, row, column)
+
+
+def pose_votes_forward(M: Array, W: Array) -> tuple[Array, PoseVotesCache]:
+    """V_ij = M_i W_ij, which is einsum("nipq,ijqr->nijpr", M, W).
+
+    M (n, i, 4, 4), W (i, j, 4, 4) -> V (n, i, j, 4, 4).
+    """
+    i, _, _, _ = check_shape("W", W, ("i", "j", 4, 4))
+    check_shape("M", M, ("n", i, 4, 4))
+    # We store n last in memory, and NumPy's results inherit that layout. So the innermost loops of
+    # EM routing run over the long axis n, which is faster than over a pose's 16 entries.
+    M, W = np.ascontiguousarray(np.moveaxis(M, 0, -1))[:, None], W[:, :, None]
+    V = W.swapaxes(3, 4) @ M
+    return np.moveaxis(V, -1, 0), PoseVotesCache(M, W)
+
+
+def pose_votes_backward(dV: Array, cache: PoseVotesCache) -> tuple[Array, Array]:
+    """dM_i = Σ_j dV_ij W_ijᵀ, and dW_ij = Σ_n M_iᵀ dV_ij."""
+    M, W = cache.M, cache.W
+    check_shape("dV", dV, (M.shape[-1], *W.shape[:2], 4, 4))
+    dV = np.ascontiguousarray(np.moveaxis(dV, 0, -1))
+    dM = (W @ dV).sum(axis=1)
+    dW = (M @ dV.swapaxes(3, 4)).sum(axis=2)
+    return np.moveaxis(dM, -1, 0), dW
 
 
 @dataclass(frozen=True)
@@ -54,7 +88,7 @@ def em_routing_forward(
         )
         a_out, sigmoid = sigmoid_forward(z)
         steps.append((R, mu, var, a_out, m_step))
-        if t < len(lambdas) - 1:  # nothing would read the last assignments
+        if t < len(lambdas) - 1:  # the assignments are not used after the last M-step
             R, e_step = e_step_forward(V, mu, var, z, windows=windows, m_step=m_step)
             e_steps.append(e_step)
 
@@ -66,7 +100,10 @@ def em_routing_forward(
 def em_routing_backward(
     upstream: tuple[Array, Array], cache: EMRoutingCache
 ) -> tuple[Array, Array, Array, Array]:
-    """(dμ, da_out) -> (dV, da, dβ_u, dβ_a), through every step. Each input sums over its uses."""
+    """(dμ, da_out) -> (dV, da, dβ_u, dβ_a), through every step.
+
+    Each input is used by several steps, so its gradient is the sum of theirs.
+    """
     dmu, da_out = upstream
     dz = sigmoid_backward(da_out, cache.sigmoid)
     dvar = np.zeros_like(cache.var[-1])  # the last σ² is not an output

@@ -1,4 +1,4 @@
-"""The spread loss: the true class's activation should lead every other by a margin."""
+"""The spread loss: the true class's activation should exceed every other by a margin."""
 
 from dataclasses import dataclass
 
