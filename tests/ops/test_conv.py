@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from capsules_np import ops
 from capsules_np.checks import check_gradients, relative_error
 from capsules_np.layers import reference as layers_loops
+from capsules_np.layers.conv import conv2d_input_backward
 from capsules_np.layers.fast_conv.image_conv import image_conv_backward, image_conv_forward
 from capsules_np.layers.fast_conv.toom_cook import (
     ToomCookCache,
@@ -129,6 +130,6 @@ def test_the_image_convolution_equals_the_plain_one(seed):
     assert_allclose(y, layers_loops.conv2d(*inputs), atol=1e-12)
     dy = rng.standard_normal(y.shape)
     plain = ops.conv2d_backward(dy, ops.conv2d_forward(*inputs)[1])
-    ours = *ops.conv2d_backward(dy, cache), *image_conv_backward(dy, cache)
-    for gradient, expected in zip(ours, plain + plain[1:], strict=True):
+    ours = conv2d_input_backward(dy, cache.w, cache.windows), *image_conv_backward(dy, cache)
+    for gradient, expected in zip(ours, plain, strict=True):
         assert_allclose(gradient, expected, atol=1e-12)
