@@ -13,7 +13,7 @@ import numpy as np
 from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.experiments import claims, few_examples, frames, overlap
 from capsules_np.course.experiments.common import COMPARED_MODELS, digits
-from capsules_np.course.experiments.overlap import pairs
+from capsules_np.course.experiments.overlap.multi_mnist import in_top_two, overlaid
 from capsules_np.course.experiments.records import FAILS, HOLDS, UNKNOWN, Gain, compared, recorded
 from capsules_np.course.figures.charts import dots, image_rows, validation_curves
 from capsules_np.plots.reports.autoencoders import tinted
@@ -130,14 +130,14 @@ from its own capsule. A model's answer is its two best classes, and its *error* 
 
 # %% tags=["eq:overlap"]
 apart, labels = overlap.held_out_pairs(300)
-x = pairs.overlaid(apart)
+x = overlaid(apart)
 assert np.allclose(x[..., 0], np.minimum(apart[..., 0] + apart[..., 1], 1))
 assert (labels[:, 0] != labels[:, 1]).all()
 image_rows({"one digit": apart[:8, :, :, 0], "another": apart[:8, :, :, 1], "the input": x[:8]})
 
 for name in COMPARED_MODELS:
     trained = overlap.start(name, steps=60, seed=0, rate=0.004).finish()
-    error = 1 - pairs.in_top_two(trained.predict(x), labels).mean()
+    error = 1 - in_top_two(trained.predict(x), labels).mean()
     size = sum(p.size for key, p in trained.params.items() if "decoder" not in key)
     print(f"live, too short for a verdict: {name:5} ({size:,} parameters) misses {error:.0%}")
 
@@ -271,7 +271,7 @@ chance_error = None
 @Exercise
 def check_1(answer):
     scores = np.random.default_rng(0).random((50_000, 10))
-    found = pairs.in_top_two(scores, np.tile([3, 7], (50_000, 1)))
+    found = in_top_two(scores, np.tile([3, 7], (50_000, 1)))
     assert 0 <= answer <= 1, "Give a share, between 0 and 1."
     assert not same(answer, found.mean(), 0.05), "That is the share of digits that it finds."
     assert not same(answer, 1 - found.all(axis=1).mean(), 0.01), (

@@ -10,7 +10,7 @@ from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.course.experiments import overlap
 from capsules_np.course.experiments.overlap.losses import TwoDigitLoss, TwoPoseLoss
-from capsules_np.course.experiments.overlap.pairs import in_top_two, overlaid, pairs
+from capsules_np.course.experiments.overlap.multi_mnist import in_top_two, overlaid, pairs
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.model import MARGIN, UNIT
 

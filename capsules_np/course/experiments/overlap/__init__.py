@@ -8,7 +8,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.course.experiments.common import COMPARED_MODELS, Linear, digits, short_run
 from capsules_np.course.experiments.overlap.losses import TwoDigitLoss, TwoPoseLoss, decode_both
-from capsules_np.course.experiments.overlap.pairs import SHIFT, in_top_two, overlaid, pairs
+from capsules_np.course.experiments.overlap.multi_mnist import SHIFT, in_top_two, overlaid, pairs
 from capsules_np.course.experiments.runs import (
     BATCH,
     CHANGES,
@@ -59,7 +59,7 @@ def trained_on_pairs(model_label: str, steps: int, seed: int) -> TrainedWithCurv
     # The positive control. Each step has new pairs, so twice the data means twice the steps.
     if model_label == "better-fed cnn":
         return trained_on_pairs("cnn", 2 * steps, seed)
-    # It takes one label an image, so it sees each image twice, once with each label.
+    # The linear baseline takes one label for each image, so each image is given to it twice.
     if model_label == "linear":
         separate, labels = pairs(digits()[0], 20_000, np.random.default_rng(seed))
         twice = Split(np.repeat(overlaid(separate), 2, axis=0), labels.ravel(), (0, 1))

@@ -13,7 +13,7 @@ from capsules_np import ops
 from capsules_np._arrays import Array, Params
 from capsules_np.capsnet.decoder import decoder_backward, decoder_forward
 from capsules_np.capsnet.model import CapsNet
-from capsules_np.course.experiments.overlap.pairs import overlaid
+from capsules_np.course.experiments.overlap.multi_mnist import overlaid
 from capsules_np.papers.geometric.loss import (
     pose_loss_backward,
     pose_loss_forward,

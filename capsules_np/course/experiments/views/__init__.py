@@ -86,6 +86,6 @@ def probe_for_angle(trained: Checkpoint | Linear, x: Array, labels: Array) -> fl
 def run(*, model: str, steps: int, seed: int) -> dict[str, Any]:
     (trained, curve), (x, labels) = trained_on_digits(model, steps, seed), held_out_digits(2000)
     results = measure(trained, x, labels) | {"validation": curve}
-    if model != "geometric":  # It outputs an angle directly, so it needs no probe.
+    if model != "geometric":  # `geometric` outputs an angle, so it needs no probe.
         results["angle"] = probe_for_angle(trained, x, labels)
     return results
