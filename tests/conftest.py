@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from capsules_np.checks.gradients import TOLERANCE
 from capsules_np.cli import main
@@ -36,6 +37,13 @@ def pytest_terminal_summary(terminalreporter, config):
             verdict = "ok" if worst <= TOLERANCE else "FAILED"
             terminalreporter.line(f"{name:<38}{len(rows[name]):>9}  {worst:.1e}  {verdict}")
         terminalreporter.line(f"The limit is {TOLERANCE:g}. To run only these: pytest -m gradients")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """On arrays as small as the tests', more threads only wait for each other."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @pytest.fixture

@@ -84,6 +84,7 @@ def test_a_small_epsilon_passes_wherever_it_stands(epsilon, place):
     assert compare("capsule_layer", lambda u, W: layer(u, W, squashed=guarded)).ok
 
 
+@pytest.mark.slow
 def test_a_large_epsilon_is_suspected():
     report = compare("capsule_layer", partial(layer, epsilon=1e-3))
     assert not report.ok and not report.mistakes and "An epsilon above" in str(report)
@@ -159,6 +160,7 @@ def test_a_keyword_that_is_only_swallowed_is_no_mistake():
     assert report.mistakes == ("it runs one iteration too few",)
 
 
+@pytest.mark.slow
 def test_a_keyword_that_is_handed_on_is_still_varied():
     def handing_on(u, W, **settings):
         return layer(u, W, min(settings.get("iterations", 3), 3))
@@ -280,6 +282,7 @@ def test_logits_kept_between_calls_are_named(slips):
     assert report.mistakes == (*slips, "the logits are kept between calls")
 
 
+@pytest.mark.slow
 def test_a_layer_that_draws_its_own_weights_is_not_said_to_keep_logits():
     rng = np.random.default_rng(0)
     report = compare("capsule_layer", lambda u, W: layer(u, rng.standard_normal(W.shape)))

@@ -1,10 +1,13 @@
 from dataclasses import replace
 
+import pytest
+
 from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.checks import cases as table
 from capsules_np.checks.cases import operation_cases
 
 
+@pytest.mark.slow
 def test_every_row_passes(cli, monkeypatch):
     # tests/models checks every model.
     monkeypatch.setattr(table, "tiny_models", lambda: {"small": tiny_capsnet()})

@@ -10,6 +10,7 @@ from capsules_np.training import load_checkpoint
 
 
 @pytest.mark.parametrize("model", ["small", "cnn"])
+@pytest.mark.slow
 def test_a_table_of_tiny_images_on_a_scale_of_its_own(model, cli, mnist):
     x = mnist.train.images[:600, 2:26, 2:26].reshape(600, 8, 3, 8, 3).mean(axis=(2, 4)) // 16
     y = mnist.train.labels[:600] + 5
@@ -35,6 +36,7 @@ def test_a_table_of_tiny_images_on_a_scale_of_its_own(model, cli, mnist):
         assert json.loads(out) == whole and ("rescaled" in err) == (scale != 1)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_flags_that_read_its_data(cli, toy_arrays):
     np.savetxt(
         "bars.tsv",
@@ -48,6 +50,7 @@ def test_a_run_resumes_with_the_flags_that_read_its_data(cli, toy_arrays):
     assert cli(*shlex.split(out.splitlines()[-1])[1:])[0] == 0
 
 
+@pytest.mark.slow
 def test_dark_ink_on_white_trains_by_default(cli, mnist):
     np.savez("white.npz", x=255 - mnist.train.images[:1500, ::2, ::2], y=mnist.train.labels[:1500])
     assert cli("train", "--data", "white.npz")[0] == 0

@@ -91,6 +91,7 @@ def read(cli, *pictures):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_all_ten_are_read(kind, cli):
     results = read(cli, *map(KINDS[kind], SHAPES))
     assert [result["label"] for result in results] == list(range(10))

@@ -89,6 +89,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_redrawn_digits_are_read(form, cli, mnist, rng, request):
     digits = mnist.test.take(slice(request.config.getoption("digits")))
     files = [f"Écrit {k}.IMG" for k in range(len(digits))]
@@ -142,6 +143,7 @@ def test_bad_flags(refused):
 
 
 @pytest.mark.report
+@pytest.mark.slow
 def test_own_data_is_only_resized_and_names_stay_plain(cli, toy_arrays):
     names = np.array(["$\\x$", "mid_dle", "é"])
     x, y = toy_arrays["x_train"], toy_arrays["y_train"]

@@ -109,6 +109,7 @@ def test_a_rate_that_is_too_high_is_blamed_and_the_advice_works(cli, toy):
     assert "100.00%" in out and "did not learn" not in err
 
 
+@pytest.mark.slow
 def test_a_model_that_reads_no_labels_is_not_told_to_check_them(cli, toy):
     _, _, err = cli("train", "--model", "transforming", "--data", toy, "--epochs", 12)
     assert "did not learn" in err and "try --epochs 60" in err and "labels" not in err

@@ -244,6 +244,7 @@ def rng(kind):
 
 
 @pytest.mark.parametrize("kind", SINGLE)
+@pytest.mark.slow
 def test_one_digit_is_read(kind, cli, mnist, rng, count, request):
     if (kind, count) == ("shade", 10):
         known_miss(request, "8 of 10: the model misreads the same two as plain MNIST images")
@@ -258,6 +259,7 @@ def test_one_digit_is_read(kind, cli, mnist, rng, count, request):
 
 
 @pytest.mark.parametrize("kind", SEVERAL)
+@pytest.mark.slow
 def test_several_digits_get_no_confident_label(kind, cli, mnist, rng, count, request):
     if kind == "stacked and touching":
         known_miss(request, "these often pass for one digit, as docs/pictures.md says")

@@ -31,6 +31,7 @@ def same_run(first, second):
 
 
 @pytest.mark.report
+@pytest.mark.slow
 def test_a_short_run_learns_mnist(cli):
     status, out, err = cli("train", "--limit", 12000, "--epochs", 1)
     metrics = json.loads(Path("runs/small-1/metrics.json").read_text())
@@ -41,10 +42,11 @@ def test_a_short_run_learns_mnist(cli):
     assert out.endswith(f"capsules-np evaluate --checkpoint {Path('runs/small-1/model.npz')}\n")
 
 
-@pytest.mark.parametrize("seed", [7, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [7, 0])
 @pytest.mark.parametrize(
     ("flags", "least"), [("--limit 500", 0.9), ("--limit 1200 --epochs 1", 0.85)]
 )
+@pytest.mark.slow
 def test_a_very_short_run_learns_too(flags, least, seed, cli):
     assert cli("train", "--seed", seed, *flags.split())[0] == 0
     assert json.loads(Path("runs/small-1/metrics.json").read_text())["test_accuracy"] >= least
@@ -76,6 +78,7 @@ def test_threads_change_nothing_and_the_seed_does(cli, toy):
 
 @pytest.mark.report
 @pytest.mark.parametrize("name", QUICK_MODELS)
+@pytest.mark.slow
 def test_every_model_resumes_bit_for_bit_and_draws_its_report(name, cli, toy, monkeypatch):
     flags = ["train", "--model", name, "--epochs", 2, "--batch-size", 40, "--limit", 72]
     if name in SCENES:
@@ -96,6 +99,7 @@ def test_every_model_resumes_bit_for_bit_and_draws_its_report(name, cli, toy, mo
     assert Image.open("stopped/report.png").size == (1300, 840)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit(cli, toy):
     flags = ["train", "--data", str(toy), "--epochs", "12", "--batch-size", "40"]
     cli(*flags, "--out", "whole")

@@ -23,6 +23,7 @@ def in_a_grid(digits, pitch):
     [(75, range(10), range(360)), (28, range(10), [0]), (28, [1, 7], [90])],
     ids=["large and turned", "dense", "lying down"],
 )
+@pytest.mark.slow
 def test_400_digits_are_all_kept(pitch, labels, angles, mnist, rng):
     digits = mnist.train.images[np.isin(mnist.train.labels, labels)][:400, :, :, 0]
     turned = [ndimage.rotate(x, rng.choice(angles), reshape=False, order=1) for x in digits]
@@ -46,6 +47,7 @@ def test_noise_is_no_page(side, rng):
     assert [page_of(noise) for noise in noises] == [None] * 3
 
 
+@pytest.mark.slow
 def test_thousands_of_digits_are_refused(mnist):
     with pytest.raises(CrowdedError, match="cut it into pieces"):
         page_of(in_a_grid(mnist.train.images[:2500, :, :, 0], 28))

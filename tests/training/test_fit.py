@@ -17,6 +17,7 @@ def xy(toy_arrays):
     return toy_arrays["x_train"], toy_arrays["y_train"]
 
 
+@pytest.mark.slow
 def test_it_learns_from_2000_digits_and_says_so(mnist, capsys):
     trained = fit("small", mnist.train.images[:2000, :, :, 0], mnist.train.labels[:2000])
     unseen = mnist.train.take(slice(-2000, None))

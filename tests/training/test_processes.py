@@ -28,6 +28,7 @@ def same_weights(*folders):
 
 
 @pytest.mark.parametrize("name", ["small", "em", "attention"])
+@pytest.mark.slow
 def test_processes_give_the_threads_bits_at_every_step(name, mnist, rng):
     model = build_model(name, mnist.image_shape, 10)
     x, targets = mnist.train.pixels(slice(7)), np.eye(10, dtype="f")[mnist.train.labels[:7]]
@@ -59,6 +60,7 @@ def test_some_shards_keep_their_size_on_any_machine(mnist):
     assert settings_for(small, mnist, {"shard_size": 20}, 8).shard_size == 20
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
     every_run_is_long, cli, toy, monkeypatch
 ):
@@ -85,6 +87,7 @@ def test_a_run_that_loses_a_process_resumes_bit_for_bit_on_other_cores(
     assert same_weights("whole", "broken")
 
 
+@pytest.mark.slow
 def test_helpers_neither_rerun_a_script_nor_outlive_it(toy, tmp_path):
     (tmp_path / "script.py").write_text("print('run')\nfrom capsules_np.cli import main\nmain()")
     command = [sys.executable, "-u", "script.py", "train", "--data", toy, "--epochs", "500"]

@@ -3,12 +3,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np.capsnet.cases import tiny_capsnet
+from capsules_np.checks.cases import tiny_models, tiny_problem
 from capsules_np.datasets import Split
 from capsules_np.loop import adam_step, new_learner
+from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.entry import Settings
 from capsules_np.papers.tasks import Classification
 from capsules_np.training import adam_update, scheduled_rate, shards
 from capsules_np.training.batches import batches, steps_per_epoch
+from capsules_np.training.defaults import settings_for
 from capsules_np.training.threads import workers
 
 
@@ -69,3 +72,17 @@ def test_an_epoch_shows_each_example_once(batch_size):
         assert np.array_equal(targets.argmax(axis=1), x.ravel())
         orders.append(x.ravel().tolist())
     assert orders[0] != orders[1]
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_only_rounding_depends_on_the_number_of_cores(name, mnist, rng):
+    """Either the shards keep their size on any machine, or their size changes no gradient."""
+    entry = CATALOGUE[name]
+    sizes = {settings_for(entry, mnist, {}, cores).shard_size for cores in (1, 2, 8)}
+    assert (len(sizes) > 1) == entry.any_shard_size
+    if entry.any_shard_size:
+        model = tiny_models()["small" if name == "paper" else name]
+        problem = tiny_problem(model, rng)
+        whole, apart = (shards.Sharded(model, n, map).loss_forward(*problem)[1] for n in (2, 1))
+        for key in whole:
+            assert_allclose(apart[key], whole[key], atol=1e-10)

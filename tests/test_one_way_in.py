@@ -1,0 +1,237 @@
+"""The same images get the same scores, however they reach a model."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from capsules_np.cli.play import digit_room
+from capsules_np.datasets import load_dataset
+from capsules_np.datasets.background import plain_background
+from capsules_np.datasets.images import Picture
+from capsules_np.inference.evaluate import images_to_score
+from capsules_np.papers.catalogue import CATALOGUE
+from capsules_np.papers.tasks import Classification, GeneratedScenes
+from capsules_np.training import fit, load_bundled, load_checkpoint
+
+OF_IMAGES = [name for name, e in CATALOGUE.items() if not isinstance(e.task, GeneratedScenes)]
+SCALES = {
+    "bytes": lambda x: x,
+    "floats to 255": lambda x: x.astype(np.float32),
+    "floats to 1": lambda x: x / 255,
+    "16 bits": lambda x: x.astype(np.uint16) * 257,
+    "from -1 to 1": lambda x: x / 127.5 - 1,
+    "opposite ink": lambda x: 255 - x,
+}
+SHAPES = {
+    "plain": lambda x: x,
+    "channels last": lambda x: x[..., None],
+    "channels first": lambda x: x[:, None],
+    "flat rows": lambda x: x.reshape(len(x), -1),
+    "lists": lambda x: x.tolist(),
+}
+
+
+def small_digits(mnist, rows):
+    return mnist.test.images[rows, 4:24, 4:24, 0] * np.pad(np.ones((18, 18), "u1"), 1)
+
+
+def scores_from(cli, *words):
+    status, out, err = cli("predict", "--json", *words)
+    assert status == 0, err
+    return [entry["scores"] for entry in json.loads(out)]
+
+
+def evaluated(cli, *words):
+    status, out, err = cli("evaluate", "--json", *words)
+    assert status == 0, err
+    return json.loads(out)
+
+
+def write_pictures(folder, x, y):
+    files = [Path(folder, str(label), f"{k:03}.png") for k, label in enumerate(y)]
+    for file, image in zip(files, x, strict=True):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(file)
+    return files
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2, 3))])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "paper")) for n in OF_IMAGES]
+)
+def test_every_way_in_gives_the_same_scores(name, seed, cli, mnist):
+    """The seed chooses the images, how they are stored for training, and who trains."""
+    rng = np.random.default_rng([seed, OF_IMAGES.index(name)])
+    x, y = small_digits(mnist, rng.permutation(10_000)[:18]), np.arange(18) % 3
+    stored = SCALES[rng.choice(list(SCALES))]
+    if rng.random() < 0.5:
+        fit(name, stored(x[6:]), y[6:], epochs=1, progress=False).save("run/model.npz")
+    else:
+        parts = {
+            "x_train": stored(x[6:]),
+            "y_train": y[6:],
+            "x_test": stored(x[:6]),
+            "y_test": y[:6],
+        }
+        np.savez("data.npz", **parts)
+        flags = "--model", name, "--data", "data.npz", "--epochs", 1, "--out", "run"
+        assert cli("train", *flags)[0] == 0
+    trained, (x, y) = load_checkpoint("run/model.npz"), (x[:6], y[:6])
+    pixels = np.abs(trained.data.background - x[..., None] / np.float32(255))
+    expected = trained.model.predict(trained.params, trained.state, pixels)
+
+    def check(scores, way):
+        assert_allclose(scores, expected, atol=2e-3, err_msg=way)
+
+    for way, scaled in SCALES.items():
+        array = SHAPES[rng.choice(list(SHAPES))](scaled(x))
+        np.savez("new.npz", x=array, y=y)
+        check(trained.scores(images_to_score(trained, Path("new.npz"), {}, [])), way)
+        if way in ("16 bits", "from -1 to 1") and scaled is not stored:
+            with pytest.warns(UserWarning, match="rescaled"):
+                check(trained.predict(array), way)
+        else:
+            check(trained.predict(array), way)
+    check(np.concatenate([trained.predict(image[None]) for image in x]), "one at a time")
+
+    files, by_class = write_pictures("pictures", x, y), np.argsort(np.argsort(y, kind="stable"))
+    check(trained.scores(images_to_score(trained, Path("pictures"), {}, []))[by_class], "folders")
+    if isinstance(trained.entry.task, Classification):
+        np.savetxt("rows.csv", x.reshape(6, -1), "%d", ",")
+        check(scores_from(cli, "--checkpoint", "run", "rows.csv"), "a table")
+        check(scores_from(cli, "--checkpoint", "run", *files), "pictures")
+        room = digit_room(trained)
+        rgba = [np.array(Image.open(file).convert("RGBA")) for file in files]
+        seen = np.stack([room.prepare(Picture(a[:, :, :3], 255, None))[0] for a in rgba])
+        check(trained.model.predict(trained.params, trained.state, seen), "the playground")
+
+
+@pytest.mark.parametrize("name", [n for n in OF_IMAGES if CATALOGUE[n].bundled])
+def test_a_bundled_model_takes_bytes_floats_and_either_ink(name, mnist):
+    trained, x = load_bundled(name), mnist.test.images[:4, :, :, 0]
+    expected = trained.model.predict(trained.params, trained.state, mnist.test.pixels(slice(4)))
+    for way in ("bytes", "floats to 255", "floats to 1", "opposite ink"):
+        assert_allclose(trained.predict(SCALES[way](x)), expected, atol=2e-3, err_msg=way)
+
+
+def test_a_dark_image_keeps_its_scale_if_training_had_such_images(toy_arrays):
+    x, y = toy_arrays["x_train"].copy(), toy_arrays["y_train"]
+    x[::5] //= 12
+    trained = fit("cnn", x, y, epochs=1, batch_size=36, progress=False)
+    assert_allclose(trained.predict(x[:1]), trained.predict(x)[:1], atol=1e-5)
+
+
+def test_grey_paper_of_the_opposite_kind_becomes_the_models_own(mnist):
+    trained, x = load_bundled("cnn"), mnist.test.pixels(slice(4))
+    assert_allclose(trained.predict(0.7 * (1 - x)), trained.predict(x), atol=1e-3)
+
+
+def test_no_background_is_matched_where_it_varies_or_tells_the_class(mnist, rng):
+    x, labels = mnist.test.pixels(slice(200)), np.arange(200) % 20
+    assert (plain_background(x, labels), plain_background(1 - x, labels)) == (0, 1)
+    one_class_inverted = np.where(labels[:, None, None, None] == 0, 1 - x, x)
+    assert plain_background(one_class_inverted, labels) is None
+    assert plain_background(rng.random((200, 1, 1, 1)) + 0 * x, labels) is None
+
+
+@pytest.fixture
+def transposed_run(cli, mnist):
+    """The upright images, and their scores. The model learned from a table of them, transposed."""
+    x, y = small_digits(mnist, slice(24)), np.arange(24) % 2
+
+    def train(file, *flags):
+        np.savetxt(file, np.c_[y, x.swapaxes(1, 2).reshape(24, -1)], "%d", ",")
+        words = "train", "--model", "cnn", "--data", file, "--epochs", 1, "--out", "run"
+        assert cli(*words, *flags)[0] == 0
+        trained = load_checkpoint("run/model.npz")
+        np.savetxt("new.csv", x.swapaxes(1, 2).reshape(24, -1), "%d", ",")
+        return trained, x, trained.model.predict(trained.params, {}, x[..., None] / np.float32(255))
+
+    return train
+
+
+def test_new_rows_are_transposed_as_the_training_rows_were(transposed_run, cli):
+    trained, x, expected = transposed_run("table.csv", "--transpose")
+    np.savetxt("upright.csv", x.reshape(24, -1), "%d", ",")
+    loaded = load_dataset("table.csv", transpose=True, hold_out=False).test
+    for scores in (
+        scores_from(cli, "--checkpoint", "run", "new.csv"),
+        scores_from(cli, "--checkpoint", "run", "upright.csv", "--no-transpose"),
+        scores_from(cli, "--checkpoint", "run", *write_pictures("pictures", x, 0 * loaded.labels)),
+        trained.predict(x.swapaxes(1, 2).reshape(24, -1)),
+        trained.predict(loaded.pixels()),
+        trained.predict(x, transpose=False),
+    ):
+        assert_allclose(scores, expected, atol=1e-4)
+    with pytest.raises(ValueError, match="--no-transpose"):
+        trained.predict(x)
+
+
+def test_a_model_of_emnist_asks_about_a_table_with_another_name(transposed_run, cli):
+    _, _, expected = transposed_run("emnist-digits-train.csv")
+    status, _, err = cli("predict", "--checkpoint", "run", "new.csv")
+    assert status == 2 and "--transpose or --no-transpose" in err
+    scores = scores_from(cli, "--checkpoint", "run", "new.csv", "--transpose")
+    assert_allclose(scores, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "flags"),
+    [
+        ("cnn", (3, 12, 10), "--row-shape 3x12x10"),
+        ("cnn", (10, 12), "--row-shape 10x12 --transpose"),
+        ("cnn", (24, 24), "--image-size 12"),
+        ("geometric", (24, 24), "--image-size 12"),
+    ],
+)
+def test_folding_and_resizing_are_remembered(name, shape, flags, cli, rng):
+    rows = rng.integers(256, size=(12, np.prod(shape)), dtype="u1")
+    np.savez("data.npz", x=rows, y=np.arange(12) % 2)
+    words = "train", "--model", name, "--data", "data.npz", "--epochs", 1, "--out", "run"
+    assert cli(*words, *flags.split())[0] == 0
+    trained = load_checkpoint("run/model.npz")
+    pixels = load_dataset("data.npz", hold_out=False, **trained.data.reading).test.pixels()
+    expected = trained.model.predict(trained.params, trained.state, pixels)
+    np.savetxt("new.csv", rows, "%d", ",")
+    assert_allclose(trained.predict(rows), expected, atol=1e-5)
+    assert_allclose(scores_from(cli, "--checkpoint", "run", "new.csv"), expected, atol=1e-5)
+
+
+def test_a_named_label_column_is_remembered(cli, toy_arrays):
+    x, y = toy_arrays["x_train"][:, :18, :18].reshape(72, -1), toy_arrays["y_train"]
+    header = ",".join(["label", "bar", *(f"pixel{k}" for k in range(324))])
+    for file, rows in (("first.csv", slice(54)), ("second.csv", slice(54, None))):
+        cells = np.c_[(y + 1) % 3, y, x][rows]
+        np.savetxt(file, cells, "%d", ",", header=header, comments="")
+    flags = "--model", "cnn", "--label-column", "bar", "--epochs", 2, "--out", "run"
+    assert cli("train", "--data", "first.csv", *flags)[0] == 0
+    assert evaluated(cli, "--checkpoint", "run", "--data", "second.csv")["accuracy"] == 1
+
+
+def test_on_its_own_data_a_model_is_scored_on_what_was_held_out(cli, refused, rng):
+    x, y = rng.integers(256, size=(60, 10, 10), dtype="u1"), np.arange(60) % 2
+    np.savez("noise.npz", x=x, y=y)
+    _, out, _ = cli("train", "--model", "cnn", "--data", "noise.npz", "--epochs", 3, "--out", "run")
+    held_out = {"accuracy": json.loads(Path("run/metrics.json").read_text())["test_accuracy"]}
+    assert evaluated(cli, *out.splitlines()[-1].split()[2:]) == held_out | {"size": 12}
+
+    np.savez("a copy.npz", images=x, labels=y)
+    Path("shared.npz").write_bytes(Path("run/model.npz").read_bytes())
+    assert evaluated(cli, "--checkpoint", "shared.npz", "--data", "a copy.npz")["size"] == 12
+
+    np.savez("noise.npz", x=x[1:], y=y[1:])
+    assert "has changed" in refused("evaluate", "--checkpoint", "run", "--data", "noise.npz")
+
+
+def test_what_fit_learned_from_is_not_scored(cli, refused, toy_arrays):
+    x, y = toy_arrays["x_train"], toy_arrays["y_train"]
+    np.savez("all.npz", x=x, y=y)
+    for validation in (True, False):
+        trained = fit("cnn", x, y, 1, 36, validation=validation, progress=False)
+        trained.save(f"{validation}.npz")
+    assert evaluated(cli, "--checkpoint", "True.npz", "--data", "all.npz")["size"] == 6
+    assert "none held out" in refused("evaluate", "--checkpoint", "False.npz", "--data", "all.npz")
