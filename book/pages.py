@@ -87,7 +87,7 @@ def _front(code: CodePages, reference: list[str]) -> str:
         else:
             pages.append(f"notebooks/{page}")
     parts["Manual"] = re.findall(r"^\| \[.*?\]\((docs/[\w-]+)\.md\)", readme, re.MULTILINE)
-    parts["Reference"] = [*reference, "notebooks/glossary", "data/README"]
+    parts["Reference"] = [*reference, "notebooks/glossary", "data/README", "CHANGELOG"]
     title, rest = relinked(readme, ROOT, code).split("\n", 1)
     invitation = (
         '<a class="start" href="playground/index.html">Open the playground</a> '

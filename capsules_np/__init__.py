@@ -4,5 +4,5 @@ Start in ``capsnet``, and then read ``loop``. Axes are named alike everywhere: n
 capsule, j parent capsule, k child dimension, d parent dimension, h pose entry.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["__version__"]

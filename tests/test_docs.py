@@ -23,6 +23,7 @@ from capsules_np.papers.catalogue import CATALOGUE
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
     *(p for f in ("docs", "data", "notebooks") for p in sorted((ROOT / f).glob("*.md"))),
 ]
 LESSONS = sorted((ROOT / "notebooks" / "src").glob("*.py"))
