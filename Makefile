@@ -18,7 +18,7 @@ gradcheck: $(VENV)/.has-core
 	$(BIN)/capsules-np gradcheck
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 test-gradients: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -m gradients

@@ -102,9 +102,8 @@ def written_pages(code: CodePages, reference: list[str]) -> dict[str, str]:
     """Each page's text, by its path in the book."""
     pages = {"index.md": _front(code, reference)}
     pages["play.md"] = (ROOT / "book/play.md").read_text(encoding="utf-8")
-    for path in (
-        p for folder in ("docs", "data", "notebooks") for p in ROOT.glob(f"{folder}/*.md")
-    ):
+    patterns = ("CHANGELOG.md", "docs/*.md", "data/*.md", "notebooks/*.md")
+    for path in (p for pattern in patterns for p in ROOT.glob(pattern)):
         text = _course(code) if path == COURSE else path.read_text(encoding="utf-8")
         pages[path.relative_to(ROOT).as_posix()] = relinked(text, path.parent, code)
     for path in ROOT.glob("notebooks/*.ipynb"):

@@ -19,20 +19,18 @@ def pytest_addoption(parser):
     parser.addoption("--digits", type=int, default=100, help="digits to redraw for `predict`")
 
 
-GRADIENTS = pytest.StashKey[dict]()
-
-
 @pytest.fixture
-def tabulate(request):
+def tabulate(record_property):
     """Adds a backward pass, and its error for each input, to the table that ends the run."""
-    return request.config.stash.setdefault(GRADIENTS, {}).__setitem__
+    return lambda name, errors: record_property("gradients", (name, dict(errors)))
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if rows := config.stash.get(GRADIENTS, {}):
+def pytest_terminal_summary(terminalreporter):
+    tests = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    if rows := dict(row for t in tests for key, row in t.user_properties if key == "gradients"):
         terminalreporter.section("each backward pass against finite differences")
         terminalreporter.line(f"{'backward pass':<38}{'gradients':>9}  worst relative error")
-        for name in sorted(rows, key=lambda name: name.startswith("a whole")):
+        for name in sorted(rows, key=lambda name: (name.startswith("a whole"), name)):
             worst = max(rows[name].values())
             verdict = "ok" if worst <= TOLERANCE else "FAILED"
             terminalreporter.line(f"{name:<38}{len(rows[name]):>9}  {worst:.1e}  {verdict}")

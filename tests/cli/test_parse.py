@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-from capsules_np import parsing
 from capsules_np.datasets.scenes import placed
 from capsules_np.parsing import parse
 from capsules_np.training import load_bundled
@@ -125,7 +124,7 @@ def test_a_broken_file_is_named_and_the_others_are_still_read(truth, cli, tmp_pa
 
 @pytest.mark.parametrize("side", [21, 60])
 def test_too_many_digits_are_refused_before_any_is_routed(side, mnist, cli, monkeypatch):
-    monkeypatch.setattr(parsing, "find_objects", None)
+    monkeypatch.setattr("capsules_np.inference.parse.find_objects", None)
     picture(np.tile(mnist.test.pixels(slice(1))[0, :, :, 0], (side, side))).save("full.png")
     status, _, err = cli("parse", "full.png")
     assert status == 2 and "full.png" in err and "400 digits" in err

@@ -53,6 +53,7 @@ def test_a_very_short_run_learns_too(flags, least, seed, cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
+@pytest.mark.slow
 def test_the_printed_command_gives_the_same_accuracy(cli, toy):
     _, out, _ = cli("train", "--data", toy, "--out", "my run")
     _, scored, err = cli(*shlex.split(out.splitlines()[-1])[1:], "--json")
