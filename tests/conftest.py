@@ -1,6 +1,13 @@
+import importlib.util
+import re
+import shlex
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from capsules_np.checks.gradients import TOLERANCE
 from capsules_np.cli import main
@@ -12,24 +19,29 @@ def pytest_addoption(parser):
     parser.addoption("--digits", type=int, default=100, help="digits to redraw for `predict`")
 
 
-GRADIENTS = pytest.StashKey[dict]()
-
-
 @pytest.fixture
-def tabulate(request):
+def tabulate(record_property):
     """Adds a backward pass, and its error for each input, to the table that ends the run."""
-    return request.config.stash.setdefault(GRADIENTS, {}).__setitem__
+    return lambda name, errors: record_property("gradients", (name, dict(errors)))
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if rows := config.stash.get(GRADIENTS, {}):
+def pytest_terminal_summary(terminalreporter):
+    tests = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    if rows := dict(row for t in tests for key, row in t.user_properties if key == "gradients"):
         terminalreporter.section("each backward pass against finite differences")
         terminalreporter.line(f"{'backward pass':<38}{'gradients':>9}  worst relative error")
-        for name in sorted(rows, key=lambda name: name.startswith("a whole")):
+        for name in sorted(rows, key=lambda name: (name.startswith("a whole"), name)):
             worst = max(rows[name].values())
             verdict = "ok" if worst <= TOLERANCE else "FAILED"
             terminalreporter.line(f"{name:<38}{len(rows[name]):>9}  {worst:.1e}  {verdict}")
         terminalreporter.line(f"The limit is {TOLERANCE:g}. To run only these: pytest -m gradients")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """On arrays as small as the tests', more threads only wait for each other."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @pytest.fixture
@@ -80,5 +92,29 @@ def refused(cli):
         status, out, err = cli(*words)
         assert (status, out, err.count("\n")) == (2, "", 1), err
         return err
+
+    return run
+
+
+@pytest.fixture
+def run_sample(cli):
+    """Runs a block of the manual's Python or shell. Returns whether it did its work."""
+    shutil.copytree(Path(__file__).parents[1] / "docs", "docs")
+
+    def run(language, sample):
+        if language == "python":
+            frameworks = re.findall("^import (torch|keras)$", sample, re.MULTILINE)
+            if not all(map(importlib.util.find_spec, frameworks)):  # which are optional
+                return True
+            exec(sample, names := {})
+            return len(names) > 1
+        for command in re.split(r"\n(?=capsules-np )", sample):
+            program, *words = shlex.split(command)
+            if program == "python":
+                exec(words[1], {})
+            elif "fashion" not in command:  # which has to be fetched
+                status, _, err = cli(*words)
+                assert status == 0, (command, err)
+        return True
 
     return run

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, blamed_on
 from capsules_np.datasets.images import Picture, read_picture
-from capsules_np.datasets.readers.source import blamed_on
 from capsules_np.datasets.scale import pixel_range
 from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, vote_on_page
+from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, PageVotes, vote_on_page
 from capsules_np.papers.geometric.scene import Scene, scene_of
 from capsules_np.pictures.page import CrowdedError, Page, ink_on_page, rough_count
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
@@ -85,13 +84,19 @@ def parse(image: str | Path | ArrayLike | Picture, checkpoint: Checkpoint | None
         with blamed_on(image):
             return parse(picture, trained)
     picture = image if isinstance(image, Picture) else picture_of(np.asarray(image))
+    votes, page = votes_in(picture, trained)
+    return Parse.of(scene_of(model, votes), trained.classes, page)
+
+
+def votes_in(picture: Picture, trained: Checkpoint) -> tuple[PageVotes, Page]:
+    """The picture's ink, and its parts' votes. Too much is refused before any is routed."""
     if rough_count(picture) > 2 * MOST_DIGITS:
         raise CrowdedError(CROWDED)
     page = ink_on_page(picture) or BLANK
-    votes = vote_on_page(model, trained.params, page.ink)
+    votes = vote_on_page(geometric_model(trained), trained.params, page.ink)
     if len(votes.z) > 2 * MOST_DIGITS * PARTS_OF_A_DIGIT:
         raise CrowdedError(CROWDED)
-    return Parse.of(scene_of(model, votes), trained.classes, page)
+    return votes, page
 
 
 def geometric_model(trained: Checkpoint) -> GeometricCapsNet:

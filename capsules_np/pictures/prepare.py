@@ -1,11 +1,10 @@
-"""Making a user's picture look like the images that a model was trained on."""
+"""Making a user's picture look like one of MNIST's digits."""
 
 import numpy as np
 import scipy
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.images import Picture, conform, resized
-from capsules_np.datasets.scale import Range
+from capsules_np.datasets.images import Picture, resized
 from capsules_np.pictures import BOX, FRAME
 from capsules_np.pictures.digits import main_digit
 from capsules_np.pictures.page import CrowdedError, box_of, ink_on_page
@@ -16,16 +15,10 @@ STROKE = 0.11  # thinner strokes are thickened to this share of the box
 def like_mnist(picture: Picture) -> Array | None:
     """Bright ink on black, fitted to the box and centred by mass: (28, 28, 1). None if blank."""
     try:
-        ink, _ = digit_in(picture)
+        page = ink_on_page(picture)
     except CrowdedError:
         return None
-    return None if ink is None else framed(ink)
-
-
-def digit_in(picture: Picture) -> tuple[Array | None, bool]:
-    """The ink of the main digit, if there is any, and whether another stands apart from it."""
-    page = ink_on_page(picture)
-    return (None, False) if page is None else main_digit(page.ink)
+    return None if page is None else framed(main_digit(page.ink))
 
 
 def framed(ink: Array) -> Array:
@@ -39,16 +32,6 @@ def framed(ink: Array) -> Array:
     frame = np.zeros((FRAME, FRAME, 1), np.float32)
     frame[top : top + height, left : left + width, 0] = digit
     return frame
-
-
-def like_own_data(picture: Picture, shape: tuple[int, ...], trained_on: Range) -> Array | None:
-    """Only resized, with the data's channels and scale. None if it is all one colour."""
-    x, (low, high) = picture.pixels(), trained_on
-    if (x == x[0, 0]).all():
-        return None
-    if low == 0 and high > 1 and picture.values.max() <= high < picture.white:
-        x = x * (picture.white / high)  # it holds the data's own values: 12 bits in 16, say
-    return conform(x, shape)
 
 
 def _thickened(digit: Array) -> Array:

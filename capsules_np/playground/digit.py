@@ -11,13 +11,13 @@ from capsules_np._errors import InputError
 from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.capsnet.model import CapsNet
 from capsules_np.datasets.images import Picture
+from capsules_np.inference import is_doubtful
 from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.pictures import FRAME
 from capsules_np.playground import wire
 from capsules_np.playground.ink import PEN, drawn, drawn_like_mnist
 from capsules_np.playground.wire import Json
 from capsules_np.training.checkpoint import Checkpoint
-from capsules_np.training.evaluate import is_doubtful
 
 PAD = 280  # strokes are measured in this many parts of the pad's side
 NUDGE = 0.3  # the most that a dimension is moved
@@ -75,7 +75,7 @@ class DigitRoom:
 
     def answer(self, question: Json) -> Json:
         nudge = wire.numbers("nudge", question.get("nudge"), (self.dimensions,), -NUDGE, NUDGE)
-        page = wire.whole("page", question.get("page"), 0, max(0, len(self.tests) - 1) // STRIP)
+        page = wire.integer("page", question.get("page"), 0, max(0, len(self.tests) - 1) // STRIP)
         under = self._under(question)
         x = self._inked(under, wire.strokes_in(question, PAD))
         found: Json = {
@@ -94,7 +94,7 @@ class DigitRoom:
 
     def picture(self, question: Json) -> Json:
         """A picture's RGBA bytes, as the network should see them."""
-        size = [wire.whole(k, question.get(k), 1, LARGEST_PICTURE) for k in ("height", "width")]
+        size = [wire.integer(k, question.get(k), 1, LARGEST_PICTURE) for k in ("height", "width")]
         rgba = wire.bytes_in("pixels", question.get("pixels"), (*size, 4))
         alpha = rgba[:, :, 3] if rgba[:, :, 3].min() < 255 else None
         seen, warning = self.prepare(Picture(rgba[:, :, :3], 255, alpha))
@@ -105,7 +105,7 @@ class DigitRoom:
         if (test := question.get("test")) is not None:
             if not len(self.tests):
                 raise InputError("this model has no test images to choose from")
-            return self.tests[wire.whole("test", test, 0, len(self.tests) - 1)]
+            return self.tests[wire.integer("test", test, 0, len(self.tests) - 1)]
         if (picture := question.get("picture")) is not None:
             return wire.bytes_in("picture", picture, self.shape) / np.float32(255)
         return None

@@ -8,8 +8,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.datasets.scenes import placed
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
-from capsules_np.papers.geometric.page import page_parts
-from capsules_np.papers.geometric.scene import APART, Scene, find_objects
+from capsules_np.papers.geometric.scene import Scene, read_page
 from capsules_np.papers.geometric.votes import as_complex
 from capsules_np.pictures import FRAME
 from capsules_np.playground import wire
@@ -20,6 +19,7 @@ from capsules_np.training.checkpoint import Checkpoint
 SIDE = 84  # pixels
 MARGIN = 8  # a digit's middle stays this far from the edge
 MOST_DIGITS = 6
+SAME_DIGIT = 9  # an object this near to a placed digit is its reading
 OPENING = [[3, 22, 24, 0], [4, 61, 28, -70], [7, 42, 62, 150]]  # class, column, row and degrees
 
 
@@ -49,23 +49,25 @@ class SceneRoom:
         wire.numbers("at", question.get("at"), (2,), 0, SIDE)  # where the page is pointing
         strokes = wire.strokes_in(question, SIDE)
         ink, truth = self._composed(question, strokes)
-        parts = page_parts(ink)
-        scene = find_objects(self.model, self.geometric.params, ink, parts)
+        scene = read_page(self.model, self.geometric.params, ink)
         page, places = scene.page, as_complex(scene.page.V)[0]
-        liked = np.where(scene.owner < 0, page.c[-1].argmax(1), np.r_[scene.kind, 0][scene.owner])
         return {
             "z": wire.plain(page.z),
             "q": wire.plain(page.q),
             "votes": wire.plain(UNIT * places, 2),
             "c": wire.plain(page.c[-1]),
-            "liked": liked.tolist(),
+            "liked": scene.chosen.tolist(),
             "owner": scene.owner.tolist(),
-            "patches": [wire.packed(patch) for patch in self.model.patches(ink[None], parts)[0]],
+            "patches": [wire.packed(patch) for patch in page.patches],
             "objects": [
-                {"label": int(j), "place": wire.plain(z), "degrees": round(a), "presence": p}
-                for j, z, a, p in zip(
-                    scene.kind, scene.place, scene.degrees, wire.plain(scene.presence), strict=True
-                )
+                {
+                    "label": it.kind,
+                    "place": wire.plain(np.array(it.z)),
+                    "degrees": round(it.degrees),
+                    "presence": round(it.presence, 3),
+                    "size": round(it.size, 2),
+                }
+                for it in scene.objects
             ],
             "rows": self._beside_the_cnn(ink, truth, strokes, scene),
         }
@@ -77,7 +79,7 @@ class SceneRoom:
         ink, truth = drawn(strokes, SIDE, SIDE), []
         for digit in wire.listed("digits", question.get("digits"), MOST_DIGITS):
             degrees = wire.numbers("a digit", digit, (4,), -180, 180)[3:]
-            label = wire.whole("a digit's class", digit[0], 0, 9)
+            label = wire.integer("a digit's class", digit[0], 0, 9)
             at = wire.numbers("a digit's place", digit[1:3], (2,), MARGIN, SIDE - MARGIN) @ [1, 1j]
             one = placed(self.stamps[[label]], np.array([label]), at[None], degrees, SIDE)
             ink = np.maximum(ink, one.ink)
@@ -88,13 +90,14 @@ class SceneRoom:
         self, ink: Array, truth: list[tuple[int, complex]], strokes: list[Array], scene: Scene
     ) -> list[Json]:
         """A row for each digit that was placed, found or drawn. The CNN gets a window on it."""
-        rows, unclaimed = list[tuple[int | None, int | None, complex]](), [*range(len(scene.kind))]
+        centres = [it.z for it in scene.objects]
+        rows, unclaimed = list[tuple[int | None, int | None, complex]](), [*range(len(centres))]
         for label, place in truth:
-            near = [k for k in unclaimed if abs(scene.place[k] - place) < APART]
-            found = min(near, key=lambda k: abs(scene.place[k] - place), default=None)
+            near = [k for k in unclaimed if abs(centres[k] - place) < SAME_DIGIT]
+            found = min(near, key=lambda k: abs(centres[k] - place), default=None)
             unclaimed = [k for k in unclaimed if k != found]
             rows.append((label, found, place))
-        rows += [(None, k, scene.place[k]) for k in unclaimed]
+        rows += [(None, k, centres[k]) for k in unclaimed]
         for middle in (stroke.mean() for stroke in strokes):  # the CNN may read what capsules miss
             if all(abs(middle - place) > FRAME / 2 for *_, place in rows):
                 rows.append((None, None, middle))

@@ -1,4 +1,4 @@
-"""A parse, drawn: parts on their edges, their votes, and each object's frame."""
+"""A parse, drawn: the tree from edges, through their votes, to digits and to numbers."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -43,7 +43,7 @@ def _colours(found: Parse) -> list[str]:
 
 def _detail(found: Parse, size: Sequence[int]) -> float:
     """How thick to draw: 1 if the picture is about three digits wide, and less if it is larger."""
-    unit = float(np.median(abs(found.direction))) if len(found.direction) else 1
+    unit = float(np.median([it.size for it in found.objects] or [1]))
     return float(np.clip(84 * unit / max(size), 0.25, 1.5))
 
 
@@ -71,41 +71,56 @@ def draw_objects(ax: Axes, found: Parse, detail: float) -> None:
     centres = np.array([complex(thing.x, thing.y) for thing in found.objects])
     for k, thing in enumerate(found.objects):
         centre, colour = complex(thing.x, thing.y), INKS[k % len(INKS)]
-        turn = thing.size * np.exp(-1j * np.radians(thing.degrees))
+        q = thing.size * np.exp(-1j * np.radians(thing.degrees))
         for line in (SQUARE, np.array([-2.5 - 11j, -14j, 2.5 - 11j]), np.array([0, -14j])):
-            at = centre + turn * line
+            at = centre + q * line
             ax.plot(at.real, at.imag, color=colour, linewidth=1.5 * detail)
-        at = max(centre + turn * SQUARE, key=partial(_room, ax, centres[centres != centre]))
-        box = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": colour}
-        label = plain(thing.label, 12)
-        ax.text(
-            at.real,
-            at.imag,
-            label,
-            size=max(5, 12 * detail),
-            ha="center",
-            va="center",
-            bbox=box,
-            clip_on=True,
-        )
+        at = max(centre + q * SQUARE, key=partial(_room, ax, centres[centres != centre]))
+        _label(ax, at, thing.label, colour, detail, "circle")
+
+
+def _label(ax: Axes, at: complex, text: str, colour: str, detail: float, shape: str) -> None:
+    box = {"boxstyle": f"{shape},pad=0.15", "fc": "white", "ec": colour}
+    size = max(5, 12 * detail)
+    ax.text(at.real, at.imag, plain(text, 24), size=size, ha="center", va="center", bbox=box)
+
+
+def draw_numbers(ax: Axes, found: Parse, detail: float) -> None:
+    """Each one's text, beside it and joined to its digits, and an arrow in its reading direction."""
+    centres = np.array([complex(it.x, it.y) for it in found.objects])
+    for number in found.numbers:
+        own, size = list(number.objects), found.objects[number.objects[0]].size
+        along = size * np.exp(-1j * np.radians(number.degrees))
+        sides = complex(number.x, number.y) + along * np.array([-16j, 16j])
+        at = max(sides, key=partial(_room, ax, np.delete(centres, own)))
+        colours = [INKS[k % len(INKS)] for k in own]
+        segments(ax, centres[own], np.full(len(own), at), colours, linewidths=1.5 * detail)
+        ax.scatter(centres[own].real, centres[own].imag, s=40 * detail**2, c=colours, zorder=3)
+        if len(own) > 1:
+            start, end = centres[own[0]] - 9 * along, centres[own[-1]] + 12 * along
+            arrow = {"arrowstyle": "->", "color": NO_PARENT, "lw": detail}
+            ax.annotate("", (end.real, end.imag), (start.real, start.imag), arrowprops=arrow)
+        _label(ax, at, number.text, "black", detail, "round")
 
 
 def draw_parse(axes: Sequence[Axes], image: Array, size: Sequence[int], found: Parse) -> None:
+    """On four axes, or on three without the numbers."""
     panels = {
         "parts, coloured by their parent": draw_parts,
         "their votes for its centre": draw_votes,
         "objects, with their tops marked" if found.objects else "no object": draw_objects,
+        "numbers, joined to their digits": draw_numbers,
     }
-    for ax, (title, draw) in zip(axes, panels.items(), strict=True):
-        backdrop(ax, image, size, title, 0.8 if draw is draw_objects else 0.25)
+    for ax, (title, draw) in zip(axes, panels.items(), strict=False):
+        backdrop(ax, image, size, title, 0.25 if draw in (draw_parts, draw_votes) else 0.6)
         draw(ax, found, _detail(found, size))
 
 
 def parses_figure(rows: Sequence[tuple[str, Array, Sequence[int], Parse]]) -> Figure:
     """A row for each (file, thumbnail, the picture's size, parse)."""
-    heights = [0.5 + 4.3 * float(np.clip(size[0] / size[1], 0.25, 1.5)) for _, _, size, _ in rows]
-    figure = Figure(figsize=(13.5, sum(heights)), layout="constrained")
-    grid = figure.subplots(len(rows), 3, squeeze=False, height_ratios=heights)
+    heights = [0.5 + 3.6 * float(np.clip(size[0] / size[1], 0.25, 1.5)) for _, _, size, _ in rows]
+    figure = Figure(figsize=(15, sum(heights)), layout="constrained")
+    grid = figure.subplots(len(rows), 4, squeeze=False, height_ratios=heights)
     for axes, (file, *drawn) in zip(grid, rows, strict=True):
         draw_parse(axes, *drawn)  # type: ignore[arg-type]
         axes[0].set_ylabel(plain(Path(file).name, 30))

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from capsules_np.datasets import load_dataset
 from capsules_np.training import load_checkpoint
 
 
 @pytest.mark.parametrize("model", ["small", "cnn"])
+@pytest.mark.slow
 def test_a_table_of_tiny_images_on_a_scale_of_its_own(model, cli, mnist):
     x = mnist.train.images[:600, 2:26, 2:26].reshape(600, 8, 3, 8, 3).mean(axis=(2, 4)) // 16
     y = mnist.train.labels[:600] + 5
@@ -25,13 +27,16 @@ def test_a_table_of_tiny_images_on_a_scale_of_its_own(model, cli, mnist):
 
     again = shlex.split(out.splitlines()[-1])[1:4]
     whole = json.loads(cli(*again, "--data", "tiny.csv", "--json")[1])
-    assert whole["size"] == 600 and whole["accuracy"] > 0.75
+    assert whole["size"] == len(load_dataset("tiny.csv").test) and whole["accuracy"] > 0.7
     for scale in (1 / 15, 1, 17):
-        np.savez("scaled.npz", x=scale * x, y=y)
+        held = load_dataset("tiny.csv").test
+        images, labels = scale * held.images, held.labels + 5
+        np.savez("scaled.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
         _, out, err = cli(*again, "--data", "scaled.npz", "--json")
         assert json.loads(out) == whole and ("rescaled" in err) == (scale != 1)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_flags_that_read_its_data(cli, toy_arrays):
     np.savetxt(
         "bars.tsv",
@@ -45,6 +50,7 @@ def test_a_run_resumes_with_the_flags_that_read_its_data(cli, toy_arrays):
     assert cli(*shlex.split(out.splitlines()[-1])[1:])[0] == 0
 
 
+@pytest.mark.slow
 def test_dark_ink_on_white_trains_by_default(cli, mnist):
     np.savez("white.npz", x=255 - mnist.train.images[:1500, ::2, ::2], y=mnist.train.labels[:1500])
     assert cli("train", "--data", "white.npz")[0] == 0

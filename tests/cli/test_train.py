@@ -2,21 +2,21 @@ import json
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
-from capsules_np.cli import train
+from capsules_np import loop
 from capsules_np.datasets import Dataset
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.glom.worms import worm_scenes
 from capsules_np.papers.scae.scenes import constellation_scenes
+from capsules_np.plots import reports
 from capsules_np.training import load_checkpoint, memory
-from capsules_np.training import run as runs
 from capsules_np.training.run import Run
 
 QUICK_MODELS = [name for name in CATALOGUE if name != "paper"]
@@ -31,6 +31,7 @@ def same_run(first, second):
 
 
 @pytest.mark.report
+@pytest.mark.slow
 def test_a_short_run_learns_mnist(cli):
     status, out, err = cli("train", "--limit", 12000, "--epochs", 1)
     metrics = json.loads(Path("runs/small-1/metrics.json").read_text())
@@ -41,16 +42,18 @@ def test_a_short_run_learns_mnist(cli):
     assert out.endswith(f"capsules-np evaluate --checkpoint {Path('runs/small-1/model.npz')}\n")
 
 
-@pytest.mark.parametrize("seed", [7, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [7, 0])
 @pytest.mark.parametrize(
     ("flags", "least"), [("--limit 500", 0.9), ("--limit 1200 --epochs 1", 0.85)]
 )
+@pytest.mark.slow
 def test_a_very_short_run_learns_too(flags, least, seed, cli):
     assert cli("train", "--seed", seed, *flags.split())[0] == 0
     assert json.loads(Path("runs/small-1/metrics.json").read_text())["test_accuracy"] >= least
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
+@pytest.mark.slow
 def test_the_printed_command_gives_the_same_accuracy(cli, toy):
     _, out, _ = cli("train", "--data", toy, "--out", "my run")
     _, scored, err = cli(*shlex.split(out.splitlines()[-1])[1:], "--json")
@@ -76,17 +79,17 @@ def test_threads_change_nothing_and_the_seed_does(cli, toy):
 
 @pytest.mark.report
 @pytest.mark.parametrize("name", QUICK_MODELS)
+@pytest.mark.slow
 def test_every_model_resumes_bit_for_bit_and_draws_its_report(name, cli, toy, monkeypatch):
     flags = ["train", "--model", name, "--epochs", 2, "--batch-size", 40, "--limit", 72]
     if name in SCENES:
         scenes = SCENES[name](72, np.random.default_rng(0))
-        entry = CATALOGUE[name]
-        few = replace(entry.task, generate=lambda: Dataset(scenes, scenes, ("a", "b", "c")))
-        monkeypatch.setitem(CATALOGUE, name, replace(entry, task=few))
+        few = Dataset(scenes, scenes, ("a", "b", "c"))
+        monkeypatch.setattr(CATALOGUE[name].task, "generate", lambda: few)
     else:
         flags += ["--data", toy]
     with monkeypatch.context() as patch:
-        patch.setattr(train, "write_results", lambda *args: "")
+        patch.setattr(reports, "report_figure", lambda *args, title: Figure((1, 1)))
         cli(*flags, "--out", "whole")
         steps = Run.steps
         patch.setattr(Run, "steps", lambda *args: islice(steps(*args), 1))
@@ -97,6 +100,7 @@ def test_every_model_resumes_bit_for_bit_and_draws_its_report(name, cli, toy, mo
     assert Image.open("stopped/report.png").size == (1300, 840)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit(cli, toy):
     flags = ["train", "--data", str(toy), "--epochs", "12", "--batch-size", "40"]
     cli(*flags, "--out", "whole")
@@ -110,7 +114,7 @@ def test_a_killed_run_resumes_bit_for_bit(cli, toy):
 
 
 @pytest.mark.parametrize(
-    ("owner", "during", "call", "step"), [(runs, "adam_in_blocks", 5, 4), (Run, "scores", 1, 3)]
+    ("owner", "during", "call", "step"), [(loop, "adam_step", 5, 4), (Run, "scores", 1, 3)]
 )
 def test_ctrl_c_saves_and_resumes_bit_for_bit(owner, during, call, step, cli, toy, monkeypatch):
     flags = "train", "--data", toy, "--epochs", 2, "--batch-size", 22
@@ -186,4 +190,4 @@ def test_bad_input_is_refused_before_anything_is_written(flags, cause, refused, 
 def test_a_run_too_large_for_the_machine_is_refused(refused, toy, monkeypatch):
     monkeypatch.setattr(memory, "machine_bytes", lambda: 10**8)
     message = refused("train", "--model", "paper", "--data", toy)
-    assert "GB of memory" in message and message.endswith("fit with --model small\n")
+    assert "GB of memory" in message and "a smaller model" in message

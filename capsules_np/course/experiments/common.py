@@ -1,6 +1,6 @@
 """What the experiments share: MNIST's three splits, a linear baseline, and a short run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
@@ -8,15 +8,19 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.datasets.augment import rotations, transform
-from capsules_np.datasets.dataset import Dataset, Split, split_validation
+from capsules_np.datasets.dataset import Dataset
 from capsules_np.datasets.load import load_dataset
+from capsules_np.datasets.split import Split, split_validation
 from capsules_np.papers.catalogue import CATALOGUE, build_model
-from capsules_np.papers.entry import accuracy
+from capsules_np.papers.geometric.model import ONE_SCALE
+from capsules_np.papers.tasks import accuracy
 from capsules_np.training.batches import BatchAt, batches
 from capsules_np.training.run import Run
-from capsules_np.training.start import first_checkpoint
+from capsules_np.training.start import start_run
 
-RIVALS = ("small", "cnn")
+COMPARED_MODELS = ("small", "cnn")  # the default capsule network, and its baseline
+# The experiments train `geometric` at one scale, with rigid votes, and with these sizes.
+RIGID = ONE_SCALE | {"patch_size": 11, "parts": 96, "lam": 3.0, "pose_weight": 0.3}
 
 
 @cache
@@ -27,12 +31,13 @@ def digits() -> tuple[Split, Split, Split]:
 
 
 def held_out_digits(n: int) -> tuple[Array, Array]:
-    """Test digits and their labels, spread over the whole set: its first half is the harder."""
+    """n test digits and their labels, evenly spaced, as the set's first half is the harder."""
     chosen = digits()[2].take(slice(None, None, len(digits()[2]) // n)).take(slice(n))
     return chosen.pixels(), chosen.labels
 
 
 def at_any_angle(x: Array) -> Array:
+    """Rotate each image by a random angle. Every call uses the same angles."""
     return transform(x, rotations(np.random.default_rng(0).uniform(-180, 180, len(x))))
 
 
@@ -56,19 +61,21 @@ def short_run(
     The `changes` are to the model, or to the recipe's `rotation` and `scale`.
     """
     recipe, classes = CATALOGUE[name].recipe, int(train.labels.max()) + 1
-    rate = rate or recipe.learning_rate
-    turns = {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
-    settings = replace(recipe, seed=seed, shift=1, learning_rate=rate, validation=False, **turns)
+    given = asdict(recipe) | {"seed": seed, "shift": 1, "validation": False}
+    given["learning_rate"] = rate or recipe.learning_rate
+    given |= {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
     model = model or build_model(name, train.images.shape[1:], classes, **changes)
-    data = Dataset(train, train, tuple(map(str, range(classes))))
-    start = first_checkpoint(name, model, settings, data)
-    return Run(start, data, steps=steps, batch_at=batch_at or batches(train, classes, settings))
+    run = start_run(model, Dataset(train, train, tuple(map(str, range(classes)))), given)
+    run.total_steps = steps
+    run.batch_at = batch_at or batches(train, classes, run.latest.settings, run.task)
+    return run
 
 
-RIDGE = 10.0  # keeps the fit steady when there are fewer images than pixels
+RIDGE = 10.0  # The L2 penalty, which keeps the fit stable when there are fewer images than pixels.
 
 
-def _with_a_one(x: Array) -> Array:
+def _design_matrix(x: Array) -> Array:
+    """Flatten each image, and append a 1, whose weight is the bias."""
     return np.c_[x.reshape(len(x), -1), np.ones(len(x))]
 
 
@@ -80,8 +87,8 @@ class Linear:
 
     @classmethod
     def fitted_to(cls, train: Split) -> "Linear":
-        X, T = _with_a_one(train.pixels()), np.eye(train.labels.max() + 1)[train.labels]
+        X, T = _design_matrix(train.pixels()), np.eye(train.labels.max() + 1)[train.labels]
         return cls(np.linalg.solve(X.T @ X + RIDGE * np.eye(X.shape[1]), X.T @ T))
 
     def predict(self, x: Array) -> Array:
-        return _with_a_one(x) @ self.w
+        return _design_matrix(x) @ self.w

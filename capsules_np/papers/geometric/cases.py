@@ -5,14 +5,14 @@ from types import ModuleType
 
 import numpy as np
 
-from capsules_np._cases import Case, Problem, noisy_start, normal, pair, share
+from capsules_np._cases import Case, Problem, case_maker, noisy_start, normal, uniform
 from capsules_np.papers.geometric import loss, poses, reference, routing, votes
 from capsules_np.papers.geometric.model import GeometricCapsNet
 
 
-def _pair(module: ModuleType, name: str) -> Callable[..., Case]:
+def _maker(module: ModuleType, name: str) -> Callable[..., Case]:
     forward, backward = (getattr(module, f"{name}_{way}") for way in ("forward", "backward"))
-    return pair(forward, backward, getattr(reference, name))
+    return case_maker(forward, backward, getattr(reference, name))
 
 
 def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
@@ -24,25 +24,27 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         {"V": centre + V["V"]},
         {"P": centre + 0.3 * rng.standard_normal((2, 5, 3, 4))},
     )
-    weights, true = share(rng, a=(2, 5), t=(2, 5, 3)), centre + 0.2 * rng.standard_normal((2, 4))
-    kernel_routing = _pair(routing, "kernel_routing")
-    similarity_routing = _pair(routing, "similarity_routing")
+    weights, true = uniform(rng, a=(2, 5), t=(2, 5, 3)), centre + 0.2 * rng.standard_normal((2, 4))
+    kernel_routing = _maker(routing, "kernel_routing")
+    similarity_routing = _maker(routing, "similarity_routing")
     return {
-        "rigid_votes": _pair(votes, "rigid_votes")(normal(rng, y=(2, 5, 3, 4)), z=z, q=q),
-        "similarity_votes": _pair(votes, "similarity_votes")(
+        "rigid_votes": _maker(votes, "rigid_votes")(normal(rng, y=(2, 5, 3, 4)), z=z, q=q),
+        "similarity_votes": _maker(votes, "similarity_votes")(
             normal(rng, y=(2, 6, 3, 5), M=(2, 6, 4))
         ),
         "kernel_routing, 1 round": kernel_routing(V, iterations=1),
         "kernel_routing, 3, a part absent": kernel_routing(V, a=a),
         "similarity_routing, 1 round": similarity_routing(sized | weights, iterations=1),
         "similarity_routing, 3": similarity_routing(sized | weights, epsilon=0.2),
-        "pose_distance": _pair(poses, "pose_distance")(sized | expected),
-        "mean_pose": _pair(poses, "mean_pose")(sized | share(rng, weight=(2, 5, 3))),
-        "top_down": _pair(poses, "top_down")(sized | expected, lam=1.5),
-        "presence_loss": _pair(loss, "presence_loss")(share(rng, presence=(2, 3)), targets=targets),
-        "pose_loss": _pair(loss, "pose_loss")(V, a=a, targets=targets, **normal(rng, pose=(2, 4))),
-        "similarity_loss": _pair(loss, "similarity_loss")(sized, pose=true, a=a, targets=targets),
-        "part_loss": _pair(loss, "part_loss")(
+        "pose_distance": _maker(poses, "pose_distance")(sized | expected),
+        "mean_pose": _maker(poses, "mean_pose")(sized | uniform(rng, weight=(2, 5, 3))),
+        "top_down": _maker(poses, "top_down")(sized | expected, lam=1.5),
+        "presence_loss": _maker(loss, "presence_loss")(
+            uniform(rng, presence=(2, 3)), targets=targets
+        ),
+        "pose_loss": _maker(loss, "pose_loss")(V, a=a, targets=targets, **normal(rng, pose=(2, 4))),
+        "similarity_loss": _maker(loss, "similarity_loss")(sized, pose=true, a=a, targets=targets),
+        "part_loss": _maker(loss, "part_loss")(
             normal(rng, b=(2, 5)), real=np.tri(2, 5, 1), weight=a
         ),
     }

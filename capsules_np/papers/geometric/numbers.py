@@ -1,20 +1,17 @@
-"""The layer above the digits: they vote for their number, and the number answers back.
+"""The layer above the digits: they vote for their number.
 
 Nothing here is learned. The part-whole relation is built in: a number's digits stand side by side
 on one line, with the number's own direction and size.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.objects import Object, object_of
+from capsules_np.papers.geometric.objects import Object
 from capsules_np.papers.geometric.page import Neighbours, RoutedPage
-from capsules_np.papers.geometric.poses import top_down_forward
-from capsules_np.papers.geometric.routing import similarity_routing_forward
-from capsules_np.papers.geometric.votes import as_complex, as_real, degrees_of, size_of
+from capsules_np.papers.geometric.votes import as_complex, degrees_of
 
 # Lengths are in MNIST's pixels, in which a digit is 20 high.
 FURTHEST = 42.0  # from one digit's centre to the next
@@ -23,8 +20,7 @@ ALIKE = 1.8  # the largest ratio of two neighbours' sizes
 AGREED = 0.45  # the least mean support that digits must give to their line's axis
 DOUBT = 0.02  # no one digit can rule a direction out
 UPRIGHT = 1.0  # half the log odds that writing is upright and not upside down
-GAIN, LAM = 8.0, 1.5  # of a number's top-down weights
-LONE_GAIN = 0.5  # a page with no number is only a little more likely to be upright
+LAM = 1.5  # of the kernel on directions
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ def find_numbers(objects: list[Object], page: RoutedPage) -> list[Number]:
             continue
         row = row_of[i] + row_of[k]
         axis = _axis(z[row])
-        row.sort(key=lambda m: (z[m] / axis).real)  # noqa: B023
+        row.sort(key=lambda m: (z[m] / axis).real)
         steps = np.diff(z[row]) / axis / size[row].mean()
         straight = (abs(steps.imag) < np.minimum(OFF_LINE, 1.2 * steps.real)).all()
         agreed = np.mean([votes[m].support(axis) + votes[m].support(-axis) for m in row])
@@ -105,23 +101,6 @@ def page_direction(numbers: list[Number]) -> complex | None:
     directions = [n.direction for n in numbers if len(n.digits) > 1 for _ in n.digits]
     total = sum(directions)
     return total / abs(total) if abs(total) > max(2.5, 0.8 * len(directions)) else None
-
-
-def in_context(
-    model: GeometricCapsNet, it: Object, page: RoutedPage, direction: complex, gain: float = GAIN
-) -> Object:
-    """The object's own parts, routed again now that the layer above expects this direction.
-
-    A number leaves its digits' spacing free, so each vote is expected at its own position and size.
-    """
-    V, p = page.V[None, it.parts], page.p[None, it.parts]
-    expected = as_real(as_complex(V)[0], direction * size_of(V))
-    t, _ = top_down_forward(V, expected, lam=LAM, gain=gain)
-    c, _ = similarity_routing_forward(
-        V, p / p.sum(), t, iterations=model.iterations, lam=model.lam, epsilon=model.epsilon
-    )
-    again = object_of(V[0], (p[..., None] * c)[0], it.parts)
-    return replace(it, kind=again.kind, q=again.q)
 
 
 def in_reading_order(numbers: list[Number], objects: list[Object], along: complex) -> list[Number]:

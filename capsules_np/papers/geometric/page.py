@@ -37,6 +37,7 @@ class PageVotes:
     z: Array  # their positions, in the page's pixels, (i,)
     q: Array  # their directions, as long as their level's pixels
     level: Array
+    patches: Array
     p: Array  # their presences
     V: Array  # their votes, (i, j, 4)
     edges: list[Neighbours]  # every part of each level, the faint ones too
@@ -58,13 +59,14 @@ def vote_on_page(model: GeometricCapsNet, params: Params, ink: Array) -> PageVot
         parts = find_parts(image, where=lattice)
         for rows in pieces(parts.z.size, AT_A_TIME):
             some = parts.take(rows).enlarged(scale)
-            votes = model.vote(params, model.patches(image, parts.take(rows)), some)
+            patches = model.patches(image, parts.take(rows))
+            votes = model.vote(params, patches, some)
             p = sigmoid_forward(votes.b)[0] * some.present
-            columns = some.z, some.q, np.full(p.shape, level), p, votes.V
+            columns = some.z, some.q, np.full(p.shape, level), patches, p, votes.V
             kept.append([column[p > FAINT] for column in columns])
         edges.append(Neighbours(parts.enlarged(scale).z[parts.present]))
-    z, q, levels, p, V = map(np.concatenate, zip(*kept, strict=True))
-    return PageVotes(z, q, levels, p, V, edges)
+    z, q, levels, seen, p, V = map(np.concatenate, zip(*kept, strict=True))
+    return PageVotes(z, q, levels, seen, p, V, edges)
 
 
 def route_page(model: GeometricCapsNet, votes: PageVotes) -> RoutedPage:

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, Params
-from capsules_np.papers.geometric import numbers as upper
+from capsules_np.papers.geometric.feedback import answered, is_dash
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
-from capsules_np.papers.geometric.numbers import Number
+from capsules_np.papers.geometric.numbers import (
+    Number,
+    find_numbers,
+    in_reading_order,
+    page_direction,
+)
 from capsules_np.papers.geometric.objects import Object, find_objects
 from capsules_np.papers.geometric.page import PageVotes, RoutedPage, route_page, vote_on_page
 from capsules_np.papers.geometric.votes import as_complex
@@ -48,37 +53,11 @@ def scene_of(model: GeometricCapsNet, votes: PageVotes, feedback: bool = True) -
     """Without `feedback`, each digit keeps the reading that its own parts gave it."""
     page = route_page(model, votes)
     objects = find_objects(page)
-    numbers = upper.find_numbers(objects, page)
-    along = upper.page_direction(numbers)
+    numbers = find_numbers(objects, page)
+    along = page_direction(numbers)
     if feedback:
         if along:
-            alone = {number.digits[0] for number in numbers if len(number.digits) == 1}
-            objects = [
-                it for k, it in enumerate(objects) if k not in alone or not is_dash(it, page, along)
-            ]
-            numbers = upper.find_numbers(objects, page)
-        numbers = [_answer(model, number, objects, page, along) for number in numbers]
-    return Scene(objects, upper.in_reading_order(numbers, objects, along or 1), page)
-
-
-def _answer(model, number, objects, page, along):
-    if len(number.digits) > 1:
-        for k in number.digits:
-            objects[k] = upper.in_context(model, objects[k], page, number.direction)
-        return number
-    (k,) = number.digits
-    it = objects[k] = upper.in_context(
-        model, objects[k], page, along or 1, upper.GAIN if along else upper.LONE_GAIN
-    )
-    return Number((k,), it.z, it.q / it.size)
-
-
-def is_dash(it: Object, page: RoutedPage, along: complex) -> bool:
-    """Whether an object is one straight stroke that lies along the lines of writing.
-
-    On its own it is a 1 that has been rotated. Only the page can say that it is not.
-    """
-    at = (page.z[it.parts] - page.z[it.parts].mean()) / along
-    return bool(
-        np.sum(at**2).real > 0.6 * np.sum(abs(at) ** 2) and np.abs(at.imag).max() < 5 * it.size
-    )
+            objects = [it for it in objects if not is_dash(it, page, along)]
+            numbers = find_numbers(objects, page)
+        objects, numbers = answered(model, objects, numbers, page, along)
+    return Scene(objects, in_reading_order(numbers, objects, along or 1), page)

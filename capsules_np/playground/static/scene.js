@@ -134,7 +134,7 @@ export function sceneRoom(room, about) {
       parts.remove.ariaDisabled = isBlank() ? !cleared : !(drawing ? state.strokes : state.digits).length;
       for (const button of parts.stamps.children) button.ariaDisabled = state.digits.length === about.mostDigits;
       parts.how.textContent = drawing
-        ? "Draw digits about a quarter as tall as the board. The votes are rigid, so the model knows one size only."
+        ? "Draw digits of any size, from a sixth of the board upwards."
         : "A tick is a part, and its thread ends at its vote. The colour is the parent that it chose, or grey for none. An arrow shows which way a parent thinks is up.";
       parse.point();
     },

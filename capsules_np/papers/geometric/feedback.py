@@ -1,0 +1,61 @@
+"""Feedback from above: a number tells its digits which way is up, and so does a page of numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
+from capsules_np.papers.geometric.numbers import Number
+from capsules_np.papers.geometric.objects import Object, object_of
+from capsules_np.papers.geometric.page import RoutedPage
+from capsules_np.papers.geometric.poses import top_down_forward
+from capsules_np.papers.geometric.routing import similarity_routing_forward
+from capsules_np.papers.geometric.votes import as_real
+
+GAIN = 4.0  # of the top-down weights, as in training
+LONE_GAIN = 0.3  # with no number to go by, a digit is only a little more likely to be upright
+
+
+def in_context(
+    model: GeometricCapsNet, it: Object, page: RoutedPage, direction: complex, gain: float = GAIN
+) -> Object:
+    """The object's own parts, routed again now that the layer above expects this direction.
+
+    A number leaves its digits' spacing free, so it expects each at the position where it was found.
+    """
+    V, p = page.V[None, it.parts], page.p[None, it.parts]
+    expected = as_real(np.array(it.z / UNIT), np.array(direction * it.size))
+    t, _ = top_down_forward(V, np.broadcast_to(expected, V.shape), gain=gain)
+    c, _ = similarity_routing_forward(
+        V, p / p.sum(), t, iterations=model.iterations, lam=model.lam, epsilon=model.epsilon
+    )
+    again = object_of(V[0], (p[..., None] * c)[0], it.parts)
+    return replace(it, kind=again.kind, q=again.q)
+
+
+def answered(
+    model: GeometricCapsNet,
+    objects: list[Object],
+    numbers: list[Number],
+    page: RoutedPage,
+    along: complex | None,
+) -> tuple[list[Object], list[Number]]:
+    """Each digit, read again in its number's direction, or if it is alone, in the page's."""
+    objects, updated = list(objects), []
+    for number in numbers:
+        alone = len(number.digits) == 1
+        direction = (along or 1) if alone else number.direction
+        gain = LONE_GAIN if alone and not along else GAIN
+        for k in number.digits:
+            it = objects[k] = in_context(model, objects[k], page, direction, gain)
+        updated.append(replace(number, direction=it.q / it.size) if alone else number)
+    return objects, updated
+
+
+def is_dash(it: Object, page: RoutedPage, along: complex) -> bool:
+    """Whether an object is one straight stroke that lies along the lines of writing.
+
+    On its own, such a stroke is a 1 that has been rotated. Only the page can say that it is not.
+    """
+    at = (page.z[it.parts] - page.z[it.parts].mean()) / along
+    return bool(np.sum(at**2).real > 0.6 * np.sum(abs(at) ** 2) and at.imag.std() < 2.5 * it.size)
