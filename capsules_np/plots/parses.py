@@ -86,7 +86,7 @@ def _label(ax: Axes, at: complex, text: str, colour: str, detail: float, shape: 
 
 
 def draw_numbers(ax: Axes, found: Parse, detail: float) -> None:
-    """Each one's text, beside it and joined to its digits, and an arrow in its reading direction."""
+    """Each one's text, joined to its digits, and an arrow in its reading direction."""
     centres = np.array([complex(it.x, it.y) for it in found.objects])
     for number in found.numbers:
         own, size = list(number.objects), found.objects[number.objects[0]].size

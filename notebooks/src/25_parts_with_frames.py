@@ -8,7 +8,7 @@ in pixels, and once it is trained, its votes hardly agree (lesson 7 measures tha
 
 **Read first.** Lessons [1](01_why_capsules.ipynb) to [6](06_routing_backward.ipynb), and no others.
 
-It can, if we stop hoping that a capsule's numbers will *become* a pose, and make them one. This lesson and the next
+It can, if we stop hoping that a capsule's numbers will *become* a pose, and make them one. This lesson and the next two
 build the model that we call `geometric`. It is trained on upright digits alone, and reads them at any angle. The
 design is this project's own, and not from the capsule papers. The next lesson names its relatives.
 """
@@ -22,7 +22,6 @@ from capsules_np.course.exercises import Exercise, same
 from capsules_np.course.figures.charts import curves, panels
 from capsules_np.course.figures.frames import frames_and_patches, ink_with_arrows, votes_on_ink
 from capsules_np.course.figures.network_diagrams import geometric_network
-from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
 from capsules_np.datasets.scenes import placed
 from capsules_np.layers.warp import bilinear_forward
@@ -37,19 +36,19 @@ geometric_network(model)
 
 # %% [markdown]
 r"""
-Follow the arrows from the top left. We put a **part** on the edges of the ink, N of them in all. Each part has a place and
+Follow the arrows from the top left. We put a **part** on the edges of the ink, N of them in all. Each part has a position and
 a direction, which together are its **frame**. It looks at the patch of image round it, and for each of the ten classes it
-says, "if I belong to one of those, its centre is *there*, and it is turned *so*". This lesson goes as far as those votes.
+says, "if I belong to one of those, its centre is *there*, and it is rotated *so*". This lesson goes as far as those votes.
 The next one finds the votes that agree.
 
 ## Poses as complex numbers
 
-Lesson 1 wrote a pose as a $3 \times 3$ matrix. Here we leave out the size, and keep only a place and an angle. For those there is a
+Lesson 1 wrote a pose as a $3 \times 3$ matrix. Until lesson 27 we leave out the size, and keep only a position and an angle. For those there is a
 shorter notation. Write the point in column $x$ and row $y$ as one complex number, $z = x + \mathrm{i} y$. (In Python, $\mathrm{i}$ is `1j`.) Then:
 
 - to **move** a point, add a number to it;
-- to **turn** it by the angle $\theta$ round the origin, multiply it by $q = \cos\theta + \mathrm{i}\sin\theta$, a number of length 1;
-- to **undo** that turn, multiply by the conjugate $\bar q = \cos\theta - \mathrm{i}\sin\theta$, since $\bar q q = 1$.
+- to **rotate** it by the angle $\theta$ round the origin, multiply it by $q = \cos\theta + \mathrm{i}\sin\theta$, a number of length 1;
+- to **undo** that rotation, multiply by the conjugate $\bar q = \cos\theta - \mathrm{i}\sin\theta$, since $\bar q q = 1$.
 
 Multiplying out $q z$ gives $(x\cos\theta - y\sin\theta) + \mathrm{i}(x\sin\theta + y\cos\theta)$, which is just what lesson 1's matrix did. So a frame is a
 pair $(z, q)$, and a point that lies at $p$ in the frame lies at $z + q p$ in the image. One thing differs from lesson 1: an image's rows run
@@ -72,7 +71,7 @@ assert np.isclose(z + q * p, x + 1j * y)
 r"""
 ## Where a part gets its frame
 
-We need a direction that is fixed to the ink, so that it turns when the ink does. Let the image $I$ hold the amount of ink, from 0 on paper to 1 in a stroke, which we draw dark.
+We need a direction that is fixed to the ink, so that it rotates when the ink does. Let the image $I$ hold the amount of ink, from 0 on paper to 1 in a stroke, which we draw dark.
 The simplest such direction is the one in which $I$ grows fastest: its **gradient** $g$. This is a slope across the picture, and has nothing to do with a loss. We first blur $I$ a little, by a Gaussian one pixel wide, so that single pixels matter less. Then
 
 $$
@@ -87,7 +86,7 @@ where $|g|$ is over a threshold, `EDGE`. Nothing here is learned. Our running ex
 test = load_dataset().test
 which = 4  # try another test digit
 digit, label = test.pixels(np.array([which]))[0, :, :, 0], test.labels[which]
-ink = np.pad(digit, 8)  # room to turn in
+ink = np.pad(digit, 8)  # room to rotate in
 
 rows, columns = np.indices(ink.shape)
 pixels, g = columns + 1j * rows, gradient(ink[None])[0]
@@ -106,8 +105,8 @@ ink_with_arrows(
 r"""
 ## A patch, read in the part's own frame
 
-A convolution reads a square window whose sides always run along the image's rows and columns. Turn the image, and every window sees something
-new. Our part turns its window with itself. Take a fixed grid of offsets $o_1, \ldots, o_{121}$: 11 by 11 points, 1.75 pixels apart, round 0. The part's **patch** is the ink at those
+A convolution reads a square window whose sides always run along the image's rows and columns. Rotate the image, and every window sees something
+new. Our part rotates its window with itself. Take a fixed grid of offsets $o_1, \ldots, o_{169}$: 13 by 13 points, 1.75 pixels apart, round 0. The part's **patch** is the ink at those
 points *of its own frame*:
 
 $$
@@ -116,7 +115,7 @@ $$
 
 These points fall between pixels, so we blend the four nearest ones, each the more the nearer it is. That is called bilinear interpolation.
 
-Now turn the whole image by $r$ and move it by $t$, so that whatever was at $p$ is at $t + r p$. The edge carries its part along, to the frame $(t + r z_i, \; r q_i)$. That part reads the new image at
+Now rotate the whole image by $r$ and move it by $t$, so that whatever was at $p$ is at $t + r p$. The edge carries its part along, to the frame $(t + r z_i, \; r q_i)$. That part reads the new image at
 
 $$
 (t + r z_i) + r q_i \, o_k = t + r \, (z_i + q_i \, o_k),
@@ -129,11 +128,11 @@ A quarter turn takes pixels to pixels, so there we can ask for exact equality.
 # %% tags=["eq:part-frame"]
 offsets = patch_offsets(model.patch_size, model.spacing)
 
-assert (model.patch_size, model.spacing) == (11, 1.75)
+assert (model.patch_size, model.spacing) == (13, 1.75)
 
 
 def read(ink, z, q):
-    """The patches (parts, 121) of the frames z and q (parts,)."""
+    """The patches (parts, 169) of the frames z and q (parts,)."""
     at = (z[:, None] + q[:, None] * offsets).reshape(1, -1)
     return bilinear_forward(ink[None], at.imag, at.real)[0].reshape(len(z), -1)
 
@@ -144,14 +143,14 @@ r, t = 1j, len(ink) - 1
 
 moved = t + r * z
 g_there = gradient(quarter[None])[0][moved.imag.astype(int), moved.real.astype(int)]
-q_there = g_there / np.abs(g_there)  # found afresh, in the turned image
+q_there = g_there / np.abs(g_there)  # found afresh, in the rotated image
 assert np.allclose(q_there, r * q, atol=1e-4)  # the frames follow
 assert np.allclose(read(quarter, moved, q_there), read(ink, z, q), atol=1e-4)  # the patches stay
 assert np.allclose(read(ink, z, q), model.patches(ink[None], parts)[0], atol=1e-4)
 
 # %% [markdown]
 r"""
-At other angles the pixels are resampled, and the equality is only close. See for yourself. We follow three parts. In each turned image we find all the parts afresh, from
+At other angles the pixels are resampled, and the equality is only close. See for yourself. We follow three parts. In each rotated image we find all the parts afresh, from
 its pixels alone. We use the angle only to pick out the three that lie nearest to where ours have gone. **Change the angles, and run the cell again.**
 """
 
@@ -160,7 +159,7 @@ angles = [0, 40, 130, 250]  # degrees, anticlockwise
 middle = (len(ink) - 1) * (0.5 + 0.5j)
 
 
-def turned(degrees):
+def rotated(degrees):
     return placed(digit[None], [label], np.array([middle]), np.array([degrees]), len(ink)).ink
 
 
@@ -168,27 +167,27 @@ strongest = np.argsort(-np.abs(g[on_edge]))[:40]
 followed = z[np.sort(strongest)[[2, 20, 37]]]
 views, side = {}, model.patch_size
 for degrees in angles:
-    found = find_parts(turned(degrees)[None])
+    found = find_parts(rotated(degrees)[None])
     expected = middle + np.exp(-1j * np.radians(degrees)) * (followed - middle)
     nearest = found.take(np.abs(found.z[0] - expected[:, None]).argmin(axis=1))
-    patches = read(turned(degrees), *nearest.z, *nearest.q).reshape(-1, side, side)
-    views[f"{degrees}°"] = turned(degrees), *nearest.z, *nearest.q, patches
+    patches = read(rotated(degrees), *nearest.z, *nearest.q).reshape(-1, side, side)
+    views[f"{degrees}°"] = rotated(degrees), *nearest.z, *nearest.q, patches
 frames_and_patches(views, span=(side - 1) * model.spacing)
 
 # %% [markdown]
 r"""
 The coloured squares swing round with the digit. Under each picture are the three patches, and they hardly change from one column to the next. In every patch there is ink just to the right of the middle,
-because a part always faces the ink. Whatever we compute from a patch cannot depend on how the digit is turned, so we never need to show the network a turned digit.
+because a part always faces the ink. Whatever we compute from a patch cannot depend on how the digit is rotated, so we never need to show the network a rotated digit.
 
 ## Votes
 
 Now the one learned piece. A **perceptron** is a few dense layers with ReLUs between them, like lesson 4's decoder. Ours takes a patch, and gives four numbers for each class $j$, which we read as two complex
-numbers. Both are in the part's own frame, which is all that the part can know:
+numbers. (It also gives a size and a presence, which wait for lesson 27.) Both are in the part's own frame, which is all that the part can know:
 
 - the **offset** $d_{ij}$: where the centre of a $j$ would be, seen from this part;
-- the **turn** $w_{ij}$: how that $j$ would be turned, compared with this part. The perceptron gives some $\tilde w$, and we divide by its length, so that $w = \tilde w / |\tilde w|$ is a pure turn.
+- the **rotation** $w_{ij}$: how that $j$ would be rotated, compared with this part. The perceptron gives some $\tilde w$, and we divide by its length, so that $w = \tilde w / |\tilde w|$ is a pure rotation.
 
-All parts share one perceptron. To compare their opinions we carry each out into the image, as we did with the patch's points. The result is the **vote**, a place and a direction:
+All parts share one perceptron. To compare their opinions we carry each out into the image, as we did with the patch's points. The result is the **vote**, a position and a direction:
 
 $$
 V_{ij} = (z_i + q_i \, d_{ij}, \;\; q_i \, w_{ij}).
@@ -197,7 +196,7 @@ $$
 This is lesson 1's $M W$, where $M$ is the frame $(z_i, q_i)$ and $W$ is the pose $(d_{ij}, w_{ij})$. The difference is that $W$ is no longer one constant for each kind of part. It is worked out from the patch.
 
 Try two parts by hand. One is at $(1, 0)$ and faces right. The other is at $(3, 2)$ and faces up. Each says, "the centre is 2 ahead of me", so $d = 2$.
-The first adds, "it is turned as I am", which is $\tilde w = 1$. The second adds, "it is turned a quarter clockwise from me", which is $w = \mathrm{i}$. We give that one $\tilde w = 3\mathrm{i}$, to see that the length is ignored.
+The first adds, "it is rotated as I am", which is $\tilde w = 1$. The second adds, "it is rotated a quarter clockwise from me", which is $w = \mathrm{i}$. We give that one $\tilde w = 3\mathrm{i}$, to see that the length is ignored.
 """
 
 
@@ -208,37 +207,40 @@ def vote(z, q, d, w):
 
 toy_z, toy_q = np.array([1, 3 + 2j]), np.array([1, -1j])
 toy_d, toy_w = np.array([2, 2 + 0j]), np.array([1, 3j])
-place, direction = vote(toy_z, toy_q, toy_d, toy_w)
-print("places:", place, "  directions:", direction)
+position, direction = vote(toy_z, toy_q, toy_d, toy_w)
+print("places:", position, "  directions:", direction)
 
 for i in range(2):  # it is a product of two poses
     M, W = as_matrix(toy_z[i], toy_q[i]), as_matrix(toy_d[i], toy_w[i] / abs(toy_w[i]))
-    assert np.allclose(M @ W, as_matrix(place[i], direction[i]))
+    assert np.allclose(M @ W, as_matrix(position[i], direction[i]))
 
 r, t = np.exp(0.7j), 4 - 9j  # any change of viewpoint moves all the votes together
-assert np.allclose(vote(t + r * toy_z, r * toy_q, toy_d, toy_w), (t + r * place, r * direction))
+assert np.allclose(vote(t + r * toy_z, r * toy_q, toy_d, toy_w), (t + r * position, r * direction))
 
 # %% [markdown]
 r"""
-Two parts, in different places and facing different ways, agree on a whole at $(3, 0)$ that is upright (its direction is 1).
+Two parts, in different positions and facing different ways, agree on a whole at $(3, 0)$ that is upright (its direction is 1).
 
-The library stores a vote as four real numbers: the real and imaginary parts of the place, and then those of the direction. In its code, `y` is the perceptron's output. The model measures $z$ and $d$, and so the place, in units of 6 pixels, so that a disagreement of 6 pixels weighs about as much as one of 60 degrees.
+The library stores a vote as four real numbers: the real and imaginary parts of the position, and then those of the direction. In its code, `y` is the perceptron's output. The model measures $z$ and $d$, and so the position, in units of 6 pixels, so that a disagreement of 6 pixels weighs about as much as one of 60 degrees.
 """
 
 # %%
-show_source(ops.rigid_votes_forward)
+y = np.c_[toy_d.real, toy_d.imag, toy_w.real, toy_w.imag][None, :, None]  # (n, i, j, 4)
+V, _ = ops.rigid_votes_forward(y, toy_z[None], toy_q[None])
+print(V[0, :, 0])
+assert np.allclose(V[0, :, 0], np.c_[position.real, position.imag, direction.real, direction.imag])
 
 # %% [markdown]
 r"""
-Here are the trained model's votes, from 64 of the parts, for our digit turned to an angle that it never saw. There is a panel for each class. An orange dot is one part's vote for the centre, with a grey line back to that part. Its blue arrow points to
+Here are the trained model's votes, from 64 of the parts, for our digit rotated to an angle that it never saw. There is a panel for each class. An orange dot is one part's vote for the centre, with a grey line back to that part. Its blue arrow points to
 where that part thinks the digit's top is.
 """
 
 # %%
 angle = 130  # try another
-sideways = turned(angle)
+sideways = rotated(angle)
 some = find_parts(sideways[None], 64)
-V = model.vote(params, sideways[None], some)[0][0]  # (parts, classes, 4)
+V = model.vote(params, model.patches(sideways[None], some), some).V[0]  # (parts, classes, 4)
 for j, ax in enumerate(panels(5, 2, width=2.1, height=2.3).flat):
     votes_on_ink(ax, sideways, some.z[0], V[:, j], f"votes for {j}")
 
@@ -253,13 +255,13 @@ print(f"and {np.mean(errors > 135):.0%} to its foot.")
 
 # %% [markdown]
 r"""
-For the right class, the votes pile up on the digit's centre. For the wrong classes they scatter, often right out of the picture. This is lesson 1's
+For the right class, the votes gather at the digit's centre. For the wrong classes they scatter, often right out of the picture. This is lesson 1's
 figure again, now on real handwriting.
 
 Look closely at the 4's arrows, though. They form two bundles: the larger points to the digit's top, and the smaller to its foot. For a 0, a 1 or an 8, which look much the same upside down, that
 is to be expected. For a 4 it is a flaw in what this model has learned. Set `which = 0` near the top and run the cells again, and you will see a 7 with just one bundle. The next lesson takes an object's angle from its best-supported bundle alone.
 
-Do not read too much into the scatter. A part that doubts a class has no way of saying so, except to vote somewhere where nobody else will, and training teaches it to do that. So a pile
+Do not read too much into the scatter. A part that doubts a class has no way of saying so, except to vote somewhere where nobody else will, and training teaches it to do that. So a cluster
 means two things at once: each part finds the class plausible, and they agree on its pose. The next lesson measures how much each of those is worth.
 
 ## Teaching the parts to vote
@@ -292,10 +294,10 @@ $$
 dV_{ij} = \frac{1}{N} \, \frac{8 \, (V_{ij} - P)}{1 + 4 \, \lVert V_{ij} - P \rVert^2}.
 $$
 
-**The frame.** Going forward, we turned $d$ and $w$ by $q$. Lesson 5 showed that a matrix's backward pass is its transpose, and the transpose of a turn is the turn that undoes it. Adding $z$ changes no slope. So we turn each half of $dV$ back. (The odd-looking $dd$ is the gradient of the offset $d$.)
+**The frame.** Going forward, we rotated $d$ and $w$ by $q$. Lesson 5 showed that a matrix's backward pass is its transpose, and the transpose of a rotation is the rotation that undoes it. Adding $z$ changes no slope. So we rotate each half of $dV$ back. (The odd-looking $dd$ is the gradient of the offset $d$.)
 
 $$
-dd = \bar q \; dV^{\mathrm{place}}, \qquad dw = \bar q \; dV^{\mathrm{direction}}.
+dd = \bar q \; dV^{\mathrm{position}}, \qquad dw = \bar q \; dV^{\mathrm{direction}}.
 $$
 
 **The division**, $w = \tilde w / |\tilde w|$. Nudge $\tilde w$ along itself, and $w$ does not change at all. Nudge it sideways, and $w$ moves by the nudge divided by $|\tilde w|$. So we remove the part of $dw$ that lies along $w$, and divide the rest.
@@ -310,8 +312,8 @@ $$
 P = np.array([2.5, 0.5, 1, 0])  # the true pose
 
 
-def real(place, direction):
-    return np.stack([place.real, place.imag, direction.real, direction.imag], axis=-1)
+def real(position, direction):
+    return np.stack([position.real, position.imag, direction.real, direction.imag], axis=-1)
 
 
 def halves(V):
@@ -334,38 +336,43 @@ dy = real(dd, (dw - w * (w.conj() * dw).real) / np.abs(w_tilde))
 
 print(f"relative error against nudging: {relative_error(dy, numerical_gradient(pose_loss, y)):.0e}")
 assert relative_error(dy, numerical_gradient(pose_loss, y)) < 1e-6
-show_source(ops.rigid_votes_backward)
+_, cache = ops.rigid_votes_forward(y[None, :, None], toy_z[None], toy_q[None])
+assert np.allclose(dy, ops.rigid_votes_backward(dV[None, :, None], cache)[0, :, 0])
 
 # %% [markdown]
 r"""
 ## Summary
 
 - A part sits on an edge and faces the ink. That gives it a real frame, with nothing learned.
-- It reads its patch in that frame. When the image turns, the frame follows and the patch stays the same.
-- From the patch alone it says where each class's centre would be, and how that class would be turned. The frame carries this into the image, as a vote.
-- The votes for the right class pile up, at any angle, though training showed only upright digits.
+- It reads its patch in that frame. When the image rotates, the frame follows and the patch stays the same.
+- From the patch alone it says where each class's centre would be, and how that class would be rotated. The frame carries this into the image, as a vote.
+- The votes for the right class gather, at any angle, though training showed only upright digits.
 
 ## Exercises
 
-**1.** Go the other way. A part has the frame `(z, q)`, and we know that its whole has the pose `(place, direction)`. Return the `(d, w)` that would make its vote exactly right.
+**1.** Go the other way. A part has the frame `(z, q)`, and we know that its whole has the pose `(position, direction)`. Return the `(d, w)` that would make its vote exactly right.
 """
 
 
 # %%
-def ideal_output(z, q, place, direction):
+def ideal_output(z, q, position, direction):
     raise NotImplementedError
 
 
 @Exercise
 def check_1(answer):
-    z, q, place, direction = 3 - 1j, np.exp(0.9j), -2 + 5j, np.exp(2.2j)
-    got = answer(z, q, place, direction)
+    z, q, position, direction = 3 - 1j, np.exp(0.9j), -2 + 5j, np.exp(2.2j)
+    got = answer(z, q, position, direction)
     assert np.shape(got) == (2,), "Return two complex numbers, d and w."
     d, w = got
-    assert not np.isclose(d, place - z), "That offset is in the image's frame, not the part's."
-    assert not np.isclose(d, q * (place - z)), "That turns the offset further. Undo the turn."
-    assert not np.isclose(q * d, z - place), "The offset runs from the part to the whole."
-    assert np.isclose(z + q * d, place), "The place is wrong. Undo the move first, then the turn."
+    assert not np.isclose(d, position - z), "That offset is in the image's frame, not the part's."
+    assert not np.isclose(d, q * (position - z)), (
+        "That rotates the offset further. Undo the rotation."
+    )
+    assert not np.isclose(q * d, z - position), "The offset runs from the part to the whole."
+    assert np.isclose(z + q * d, position), (
+        "The position is wrong. Undo the move first, then the rotation."
+    )
     assert np.isclose(q * w, direction), "The direction is wrong: w is relative to the part's own."
 
 
@@ -373,13 +380,13 @@ check_1(ideal_output)
 
 # %% [markdown] tags=["solution"]
 r"""
-Solve $z + q d = \mathrm{place}$ and $q w = \mathrm{direction}$. Dividing by $q$ is multiplying by $\bar q$. With lesson 1's matrices, we are solving $M W = F$ for $W$, which gives $W = M^{-1} F$.
+Solve $z + q d = \mathrm{position}$ and $q w = \mathrm{direction}$. Dividing by $q$ is multiplying by $\bar q$. With lesson 1's matrices, we are solving $M W = F$ for $W$, which gives $W = M^{-1} F$.
 """
 
 
 # %% tags=["solution"]
-def ideal_output(z, q, place, direction):
-    return np.conj(q) * (place - z), np.conj(q) * direction
+def ideal_output(z, q, position, direction):
+    return np.conj(q) * (position - z), np.conj(q) * direction
 
 
 # %% tags=["confirm"]
@@ -388,7 +395,7 @@ check_1.confirm(
     hints=[
         (lambda z, q, p, r: p - z, "two complex"),
         (lambda z, q, p, r: (p - z, r / q), "image's frame"),
-        (lambda z, q, p, r: (q * (p - z), r / q), "Undo the turn"),
+        (lambda z, q, p, r: (q * (p - z), r / q), "Undo the rotation"),
         (lambda z, q, p, r: ((z - p) / q, r / q), "from the part"),
         (lambda z, q, p, r: (p / q - z, r / q), "move first"),
         (lambda z, q, p, r: ((p - z) / q, r), "relative"),
@@ -397,7 +404,7 @@ check_1.confirm(
 
 # %% [markdown]
 r"""
-**2.** A pile of votes has the directions `q`, an array of complex numbers of length 1. Return the pile's mean angle in degrees, anticlockwise *as seen*, from −180 to 180. It must be right for a digit that is upside down, too.
+**2.** A cluster of votes has the directions `q`, an array of complex numbers of length 1. Return the cluster's mean angle in degrees, anticlockwise *as seen*, from −180 to 180. It must be right for a digit that is upside down, too.
 """
 
 

@@ -21,11 +21,11 @@ from capsules_np.course.figures.frames import rounds_of_routing, votes_on_ink
 from capsules_np.course.figures.network_diagrams import geometric_network
 from capsules_np.course.source import show_source
 from capsules_np.datasets import load_dataset
-from capsules_np.datasets.scenes import placed, scenes_of, shuffled
-from capsules_np.ops import rigid_votes_forward
+from capsules_np.datasets.scenes import placed, scenes_of
 from capsules_np.papers.geometric.parts import find_parts
-from capsules_np.papers.geometric.scene import find_objects
-from capsules_np.papers.geometric.votes import as_complex, as_real
+from capsules_np.papers.geometric.routing import rounds_forward
+from capsules_np.papers.geometric.scene import read_page
+from capsules_np.papers.geometric.training_scenes import shuffled
 from capsules_np.parsing import parse
 from capsules_np.plots.parses import draw_parse
 from capsules_np.routing import kernel_routing_backward, kernel_routing_forward
@@ -41,14 +41,14 @@ geometric_network(model)
 r"""
 ## When do two votes agree?
 
-Lesson 3 measured agreement by a dot product. That will not do for places: two votes far from the origin would have a large dot product, and the origin is only a corner of the image.
+Lesson 3 measured agreement by a dot product. That will not do for positions: two votes far from the origin would have a large dot product, and the origin is only a corner of the image.
 What matters is the *distance* between them. So let parts $i$ and $k$ agree about class $j$ by
 
 $$
 K_{ikj} = \exp\big(-\lambda \, \lVert V_{ij} - V_{kj} \rVert^2\big) \quad \text{for } k \ne i, \qquad K_{iij} = 0.
 $$
 
-This bell curve is called a **kernel**. It is 1 for equal votes, and falls towards 0 as they part. We use $\lambda = 3$, at which votes 3 pixels apart agree by about a half: a place is in units of 6 pixels, so their gap is $0.5$, and $\exp(-3 \times 0.5^2) \approx 0.47$. The gap takes in all four numbers of a vote, so two votes must match in direction as well as in place. We set $K_{iij} = 0$ because a vote is no evidence for itself.
+This bell curve is called a **kernel**. It is 1 for equal votes, and falls towards 0 as they part. Our toy uses $\lambda = 3$, at which votes 3 pixels apart agree by about a half: a position is in units of 6 pixels, so their gap is $0.5$, and $\exp(-3 \times 0.5^2) \approx 0.47$. The bundled model has a wider kernel, with $\lambda = 0.7$. The gap takes in all four numbers of a vote, so two votes must match in direction as well as in place. We set $K_{iij} = 0$ because a vote is no evidence for itself.
 
 For a toy, take five parts and two classes, a face and a house, and let a vote be a single number. Parts 0, 1 and 2 agree about a face near 1. Parts 2 and 3 happen to agree about a house near 4, so part 2 is torn. Part 4 agrees with nobody.
 """
@@ -119,72 +119,72 @@ Part 4 goes to nobody at once. Part 2 has two supporters for the face and one fo
 support weakens, and more of it goes to nobody. The face is **explaining away** the evidence for the house. Give the face more supporters, and the house fades further: change part 4's vote for the face from 8.0 to 1.0, and run both cells again. Then do the same for part 3.
 
 This is closer to lesson 3 than it looks. There, a vote was compared with the weighted sum $s_j$, and
-$\hat u_{j|i} \cdot s_j = \sum_k c_{kj} \, (\hat u_{j|i} \cdot \hat u_{j|k})$. That is our $e_{ij}$, with a dot product in place of $K$. The gain from the kernel is that we never form one mean for each class. Two 7s on a page make two piles, and each supports
+$\hat u_{j|i} \cdot s_j = \sum_k c_{kj} \, (\hat u_{j|i} \cdot \hat u_{j|k})$. That is our $e_{ij}$, with a dot product in place of $K$. The gain from the kernel is that we never form one mean for each class. Two 7s on a page make two clusters, and each supports
 itself. Their mean would lie on the blank paper between them. The price is that every part meets every other, though on a large page we need only compare parts that are near each other.
+
+Here are the library's rounds. The parts' weights `a` are $1/N$ each. The sizes `s` and the weights `t` belong to lesson 27, and here they are all 1.
 """
 
 # %%
-show_source(kernel_routing_forward)
+show_source(rounds_forward)
 
 # %% [markdown]
 r"""
 ## Watch the rounds pull a scene apart
 
-The model has only ever seen one upright digit at a time. Here are three, turned, with ten votes from each part. On such a page we cannot know yet how many parts each digit has, so the library puts a typical count, 100, in place of $N$.
+In training, the model only ever had to name one upright digit at a time. Here are three, rotated, with ten votes from each part. On such a page we cannot know yet how many parts each digit has, so the library puts a typical count, 70, in place of $N$.
 
-**Change the digits, their places and their angles.** The page is 62 pixels a side, so keep each $x$ and $y$ between 14 and 48. Try `which = [0, 17, 4]` for two 7s. Then move the digits together until they touch, and see mistakes begin.
+**Change the digits, their positions and their angles.** The page is 62 pixels a side, so keep each $x$ and $y$ between 14 and 48. Try `which = [0, 17, 4]` for two 7s. Then move the digits together until they touch, and see mistakes begin.
 """
 
 # %%
 which = [0, 1, 4]  # test digits
-places, angles = np.array([19 + 18j, 43 + 22j, 29 + 44j]), np.array([-50, 140, 65])
-scene = placed(test.pixels(np.array(which))[..., 0], test.labels[which], places, angles, 62)
+positions, angles = np.array([19 + 18j, 43 + 22j, 29 + 44j]), np.array([-50, 140, 65])
+scene = placed(test.pixels(np.array(which))[..., 0], test.labels[which], positions, angles, 62)
 
-page = find_objects(model, params, scene.ink).page
+page = read_page(model, params, scene.ink).page
 rounds_of_routing(scene.ink, page, list(dict.fromkeys(scene.labels.tolist())))
 for t, c in enumerate(page.c):
     print(f"after {t} rounds, a part gives {c.max(axis=1).mean():.0%} to its favourite class")
 
 # %% [markdown]
 r"""
-At the start, every part gives a tenth to each class, and the votes are a fog. In the first round, lone votes get no support, and fade. The later rounds settle the parts that were torn. What is left is one main pile for each digit. (Some of the 2's parts still choose the 7, in a second pile beside the 2's own, since that end of it is just like a 7.)
+At the start, every part gives a tenth to each class, and the votes are a fog. In the first round, lone votes get no support, and fade. The later rounds settle the parts that were torn. What is left is one main cluster for each digit.
 
-To read off the objects, we take the best-supported vote, and average the votes round it: that is one object's pose. In the average of the directions, we leave out those that are far from the best vote's, such as lesson 25's upside-down bundle. We strike out every class's votes for that place, which removes the false 7, and repeat.
+To read off the objects, we take the best-supported vote, and average the votes round it: that is one object's pose. Where the directions form two opposite bundles, as in lesson 25, the heavier bundle says which way is up. We strike out every class's votes for that position, and repeat.
 
 A class's presence was a share of *all* the parts, which would shrink with every digit added to the page. So an *object's* presence is the share of the parts round it that chose it, and we report the objects for which that is over
-a threshold. `parse` does all this, and so does the command `capsules-np parse`. It also takes a short cut: it routes ink that stands well apart separately, where the figure above routed the whole page at once. Its colours stand for objects, and no longer for classes.
+a threshold. `parse` does all this, and so does the command `capsules-np parse`. Its colours stand for objects, and no longer for classes.
 """
 
 # %%
 found = parse(scene.ink)
 draw_parse(panels(3, width=3.4, height=3.6), scene.ink, scene.ink.shape, found)
 for label, at, degrees in zip(scene.labels, scene.place, scene.degrees, strict=True):
-    print(f"truth: {label} at ({at.real:.1f}, {at.imag:.1f}), turned {degrees:4.0f}°")
+    print(f"truth: {label} at ({at.real:.1f}, {at.imag:.1f}), rotated {degrees:4.0f}°")
 for it in found.objects:
     print(
-        f"found: {it.label} at ({it.x:.1f}, {it.y:.1f}), turned {it.degrees:4.0f}°, presence {it.presence:.2f}"
+        f"found: {it.label} at ({it.x:.1f}, {it.y:.1f}), rotated {it.degrees:4.0f}°, presence {it.presence:.2f}"
     )
 
 # %% [markdown]
 r"""
 ## Shuffled parts lose their presence
 
-Lesson 1 began with a scrambled face: the right parts, in the wrong places. We can do exactly that to a digit. Let every part keep its patch, and so its $d$ and $w$, but deal the *frames* out again at random. A network that pooled what its parts see
-would give the very same answer as before. For a cruder scramble, we also cut the image itself into 16 tiles, and shuffle those.
+Lesson 1 began with a scrambled face: the right parts, in the wrong positions. We can do exactly that to a digit. Let every part keep its patch, and so its $d$ and $w$, but deal the *frames* out again at random. A network that pooled what its parts see
+would give the very same answer as before. For a cruder scramble, we also cut the image itself into 16 tiles, and shuffle those. We route with equal weights and the toy's narrow kernel, so that only agreement counts.
 """
 
 
 # %%
 def votes_of(ink, shuffle_frames=False):
-    """The parts' places, and their votes."""
+    """The parts' positions, and their votes."""
     parts = find_parts(ink[None], 64)
     parts = parts.take(parts.present[0])
-    z, q = parts.z[0, :, None] / 6, parts.q[0, :, None]
-    place, direction = as_complex(model.vote(params, ink[None], parts)[0][0])
-    d, w = q.conj() * (place - z), q.conj() * direction  # what the perceptron said
+    patches = model.patches(ink[None], parts)
     if shuffle_frames:
-        parts = parts.take(rng.permutation(len(z)))
-    return parts.z[0], rigid_votes_forward(as_real(d, w)[None], parts.z / 6, parts.q)[0][0]
+        parts = parts.take(rng.permutation(parts.z.size))
+    return parts.z[0], model.vote(params, patches, parts).V[0]
 
 
 def three_ways(digit):
@@ -197,7 +197,7 @@ def three_ways(digit):
 
 
 def presence(V):
-    return kernel_routing_forward(V[None])[0][0].mean(axis=0)
+    return kernel_routing_forward(V[None], lam=3)[0][0].mean(axis=0)
 
 
 digits, j = test.pixels(slice(200))[..., 0], test.labels[4]
@@ -211,14 +211,14 @@ for name, column in zip(shown, best.T, strict=True):
 
 # %% [markdown]
 r"""
-With the frames shuffled, each part says just what it said before about where a 4 would lie from it. But they no longer agree on *which* 4, and the presence collapses. Over all 200 digits, shuffled tiles keep a little more of it. The model never saw a scrambled digit in training.
+With the frames shuffled, each part says just what it said before about where a 4 would lie from it. But they no longer agree on *which* 4, and the presence collapses. Shuffled tiles lose it too. Training never asks the votes to disagree on a scrambled digit. It only teaches the parts of one to lower their own presence (lesson 27), which we have left out here.
 
 ## The loss, and the backward pass
 
 Training asks for the true class $j$ to be present, and adds lesson 25's loss on the votes:
 
 $$
-L = -\ln \mathrm{presence}_j + 0.3 \, L_{\mathrm{pose}}.
+L = -\ln \mathrm{presence}_j + 0.5 \, L_{\mathrm{pose}}.
 $$
 
 The wrong classes need no term of their own, since they compete with the right one for the same parts. The slope of $-\ln p$ is $-1/p$, and a presence is a mean over parts, so the backward pass starts from $dc_{ij} = -1 / (N \, \mathrm{presence}_j)$ for the true class, and 0 for the others.
@@ -282,9 +282,9 @@ The model reads digits at any angle. Before we credit routing with that, we shou
 - **pooled nearby**: trained in the same way, but each part then pools only with those within 14 pixels of it. Routing is local, so a fair rival should be too.
 - **one round**: votes and routing, with no second round.
 
-We also shrink the patch. The bundled model's spans 17.5 pixels, which is most of a digit, and so hardly deserves the name "part". The table rounds that span down to 17.
+We also shrink the patch. The bundled model's spans 21 pixels, which is as wide as a digit, and so hardly deserves the name "part". These span 17, 9 and 7.
 
-These are small networks, trained for 1,500 steps on upright digits, with three seeds each, and scored on 2,000 test digits. "Two digits" is the share of digits that are among the two best classes, in scenes of two unlike ones. Each line is the mean of the seeds, and its shading is their range. The runs were recorded by `python benchmarks/experiments.py agreement`.
+These are small networks of one scale, trained for 1,500 steps on upright digits, with three seeds each, and scored on 2,000 test digits. "Two digits" is the share of digits that are among the two best classes, in scenes of two unlike ones. Each line is the mean of the seeds, and its shading is their range. The runs were recorded by `python benchmarks/experiments.py agreement`.
 """
 
 # %%
@@ -317,17 +317,17 @@ for span in spans:
 r"""
 Read the table from the top.
 
-- **The frames give all of the indifference to angle.** Without them, the same votes and routing get 38% of turned digits. With them, every model scores about the same turned as upright, whether it routes or not. They have a price: on upright digits the model
+- **The frames give all of the indifference to angle.** Without them, the same votes and routing get 38% of rotated digits. With them, every model scores about the same rotated as upright, whether it routes or not. They have a price: on upright digits the model
   without frames does best, since it knows which way is up.
 - **For naming one digit, agreement adds nothing to pooling.** Pooled logits do as well, and with wide patches a little better. Both beat parts that work alone, by a few points when a patch sees most of the digit, and by about twenty when it is small.
 - **With two digits, what counts is staying local.** Pooling over the whole image mixes the two digits' evidence, and fails. Routing keeps them apart, and its later rounds help more as the parts get smaller. But pooling nearby does just as well, with no votes at all.
 
-So for *naming* digits that stand apart, these short runs show no gain for agreement over a fair rival. With three seeds, they do not rule a small one out. What agreement adds is the rest of the answer: where each digit is, how it is turned, which parts are its own, and that the right parts in the wrong frames are no digit. The controls without votes
+So for *naming* digits that stand apart, these short runs show no gain for agreement over a fair rival. With three seeds, they do not rule a small one out. What agreement adds is the rest of the answer: where each digit is, how it is rotated, which parts are its own, and that the right parts in the wrong frames are no digit. The controls without votes
 have no pose to give.
 
 ## Where it fails
 
-A 6 turned upside down is very nearly a 9. A model that ignores the angle can tell them apart only by habits of handwriting, such as a 9's straighter tail. And where digits touch, each patch sees some of both, and a pile can form from parts of the two.
+A 6 rotated upside down is very nearly a 9. A model that ignores the angle can tell them apart only by habits of handwriting, such as a 9's straighter tail. And where digits touch, each patch sees some of both, and a cluster can form from parts of the two.
 Here are the first scenes of each kind that it gets wrong. The truth is written at the left, and grey parts belong to no reported object.
 """
 
@@ -352,19 +352,18 @@ for axes, (truth, found) in zip(panels(3, 2, width=3.2, height=3.3), mistakes, s
 
 # %% [markdown]
 r"""
-The [manual](../docs/geometric.md) says how often each happens. There are limits of design, too. Only moves and turns are built in: `parse` has to find a digit's size by trial, and a solid object seen from another side is beyond it. And there is
-just one layer of parts under one of wholes.
+The [manual](../docs/geometric.md) says how often each happens. [Lesson 27](27_size_and_context.ipynb) lets a digit's neighbours settle a 6 against a 9, and adds size to the pose. One limit of design remains: the poses are flat, so a solid object seen from another side is beyond this model.
 
 ## Relatives
 
 None of the ingredients is new. Edge points that vote for an object's centre, by their gradient's direction, are Ballard's *generalised Hough transform* (1981). Learned patches that vote are Leibe, Leonardis and Schiele's *implicit shape model* (2004). A patch read in the frame
-of its own gradient is from Lowe's SIFT (2004), which also clusters poses. Among capsule networks, the nearest is Lenssen, Fey and Libuschewski's *Group Equivariant Capsule Networks* (2018), whose poses are turns that start from the image's gradient.
+of its own gradient is from Lowe's SIFT (2004), which also clusters poses. Among capsule networks, the nearest is Lenssen, Fey and Libuschewski's *Group Equivariant Capsule Networks* (2018), whose poses are rotations that start from the image's gradient.
 
 ## Summary
 
 - Two votes agree if they are close. A vote's support is how many of the parts that chose its class agree with it.
-- Parts share themselves out by support, and may choose no parent. Each pile of votes is an object, with a pose.
-- The right parts in the wrong places have almost no presence.
+- Parts share themselves out by support, and may choose no parent. Each cluster of votes is an object, with a pose.
+- The right parts in the wrong positions have almost no presence.
 - The frames give the indifference to angle. Agreement gives the pose and the parse. For only naming the digits, pooling nearby parts does as well.
 
 ## Exercises
@@ -454,7 +453,7 @@ check_2(settled_coupling)
 
 # %% [markdown] tags=["solution"]
 r"""
-Each of the $m$ has $m - 1$ supporters, so $e = c \, (m - 1) / N$. Put that in $c = e / (\varepsilon + e)$. Either $c = 0$, or we can divide by $c$ and get $c = 1 - \varepsilon N / (m - 1)$. So $\varepsilon$ is a quorum: a pile whose
+Each of the $m$ has $m - 1$ supporters, so $e = c \, (m - 1) / N$. Put that in $c = e / (\varepsilon + e)$. Either $c = 0$, or we can divide by $c$ and get $c = 1 - \varepsilon N / (m - 1)$. So $\varepsilon$ is a quorum: a cluster whose
 supporters are fewer than that share of the parts fades away altogether.
 """
 
@@ -477,5 +476,5 @@ check_2.confirm(
 
 # %% [markdown]
 r"""
-Next: the [afterword](afterword.md), or back to [7. Training](07_training.ipynb) if you came here from lesson 6.
+Next: [27. Size and context](27_size_and_context.ipynb).
 """

@@ -31,7 +31,6 @@ from capsules_np.course.experiments.picasso.faces import face_images
 from capsules_np.datasets import Split, scenes
 from capsules_np.layers.reference import perceptron
 from capsules_np.papers.geometric.cases import problem as geometric_problem
-from capsules_np.papers.geometric.parts import find_parts
 from capsules_np.training import load_bundled
 
 
@@ -203,21 +202,20 @@ def test_each_control_has_the_right_gradient(kind, rng):
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_a_control_without_votes_averages_what_it_says(pooled, rng):
-    model = controls.NoVotes(**TINY_CONTROL, pooled=pooled)
+    model = controls.NoVotes(**TINY_CONTROL, pooled=pooled, levels=1)
     params, _, x, _ = geometric_problem(model, rng)
-    ink = x[:1, ..., 0]
-    patches = model.patches(ink, find_parts(ink, 5))[0]
-    b = np.array([perceptron(params, "voter", patch) for patch in patches])
+    patches, parts = model.look(x[:1, ..., 0])
+    b = np.array([perceptron(params, "voter", patch) for patch in patches[parts.present]])
     e = np.exp(b.mean(axis=0, keepdims=True) if pooled else b)
     expected = (e / e.sum(axis=1, keepdims=True)).mean(axis=0)
-    assert_allclose(model.forward(params, ink, find_parts(ink, 5))[0][0], expected)
+    assert_allclose(model.predict(params, {}, x[:1])[0], expected)
 
 
 @pytest.mark.parametrize(("reach", "pooled"), [(0.5, False), (99, True)])
 def test_pooling_nearby_runs_from_each_part_alone_to_all_together(reach, pooled, rng):
-    nearby = controls.PooledNearby(**TINY_CONTROL, reach=reach)
+    nearby = controls.PooledNearby(**TINY_CONTROL, reach=reach, levels=1)
     params, _, x, _ = geometric_problem(nearby, rng)
-    expected = controls.NoVotes(**TINY_CONTROL, pooled=pooled).predict(params, {}, x)
+    expected = controls.NoVotes(**TINY_CONTROL, pooled=pooled, levels=1).predict(params, {}, x)
     assert_allclose(nearby.predict(params, {}, x), expected)
 
 

@@ -1,16 +1,18 @@
-"""The lessons' pictures of parts, frames and votes. Places and directions are complex numbers."""
+"""The lessons' pictures of parts, frames and votes. Positions and directions are complex."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
-from capsules_np._arrays import Array
+from capsules_np._arrays import Array, Params
 from capsules_np.course.figures.charts import panels
-from capsules_np.papers.geometric.model import UNIT
+from capsules_np.layers.activations import sigmoid_forward
+from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
 from capsules_np.papers.geometric.page import RoutedPage
+from capsules_np.papers.geometric.parts import find_parts
 from capsules_np.papers.geometric.votes import as_complex
 from capsules_np.plots.parses import CORNERS, NO_PARENT, backdrop, segments
 from capsules_np.plots.style import BLUE, COLOURS, GREY, ORANGE, show_image
@@ -77,3 +79,27 @@ def rounds_of_routing(ink: Array, page: RoutedPage, classes: list[int]) -> None:
     names = {f"class {j}": COLOURS[k] for k, j in enumerate(classes)} | {"any other, or none": GREY}
     marks = [Line2D([], [], marker="o", ls="", color=c, label=name) for name, c in names.items()]
     axes[0, 0].figure.legend(handles=marks, loc="outside lower center", ncols=4, frameon=False)
+
+
+def pyramid_levels(levels: Sequence[tuple[float, Array]], span: float) -> None:
+    """Each (scale, ink) of one image's pyramid, with a square as large as a patch on that level."""
+    axes = panels(len(levels), width=1.8, height=2.3)
+    for k, (ax, (scale, ink)) in enumerate(zip(axes, levels, strict=True)):
+        backdrop(ax, ink[0], ink[0].shape, f"level {k}\nshrunk by {scale:.1f}", 0.9)
+        square = len(ink[0]) * (0.5 + 0.5j) + span / 2 * CORNERS
+        ax.plot(square.real, square.imag, color=ORANGE)
+    axes[0].set_ylabel("the square is one patch")
+
+
+def presence_on_levels(
+    model: GeometricCapsNet, params: Params, images: Mapping[str, Array]
+) -> None:
+    """Each named image, taken as one level, with its parts coloured by their presence."""
+    axes = panels(len(images), width=1.8, height=2.3)
+    for ax, (name, ink) in zip(axes, images.items(), strict=True):
+        parts = find_parts(ink[None])
+        p = sigmoid_forward(model.vote(params, model.patches(ink[None], parts), parts).b)[0][0]
+        backdrop(ax, ink, ink.shape, f"{name}\nmean {p.mean():.2f}", 0.15)
+        area = (95 / len(ink)) ** 2
+        dots = ax.scatter(parts.z.real, parts.z.imag, area, p, cmap="viridis", vmin=0, vmax=1, lw=0)
+    ax.figure.colorbar(dots, ax=axes, label="presence", shrink=0.7)

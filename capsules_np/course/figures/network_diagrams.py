@@ -119,7 +119,7 @@ def geometric_network(model: GeometricCapsNet) -> None:
         (1, 1): (f"votes V\n(N, {j}, 4)", CAPSULES),
         (0, 1): (f"couplings c\n(N, {j})", PLAIN),
         (0, 2): (f"each class's presence\n({j},)", CAPSULES),
-        (1, 2): ("piles of votes:\nthe objects, with poses", CAPSULES),
+        (1, 2): ("clusters of votes:\nthe objects, with poses", CAPSULES),
     }
     arrows: list[Arrow] = [
         ((0, 0), (1, 0), "find edges"),
@@ -130,6 +130,28 @@ def geometric_network(model: GeometricCapsNet) -> None:
         ((1, 1), (0, 1), "kernel routing"),
         ((0, 1), (0, 2), "mean over parts"),
         ((1, 1), (1, 2), "weighed by c"),
+    ]
+    _draw(boxes, arrows)
+
+
+def parse_tree_network() -> None:
+    boxes: dict[Position, Box] = {
+        (0, 0): ("image", PLAIN),
+        (1, 0): ("a pyramid of\nsmaller images", PLAIN),
+        (2, 0): ("parts, each with a position,\na direction and a size", CAPSULES),
+        (2, 1): ("votes V, and\npresences p", CAPSULES),
+        (1, 1): ("digits, with poses", CAPSULES),
+        (1, 2): ("numbers, with\ndirections", CAPSULES),
+        (2, 2): ("top-down weights t", PLAIN),
+    }
+    arrows: list[Arrow] = [
+        ((0, 0), (1, 0), "shrink"),
+        ((1, 0), (2, 0), "find edges"),
+        ((2, 0), (2, 1), "a perceptron:\nall that is learned"),
+        ((2, 1), (1, 1), "routing"),
+        ((1, 1), (1, 2), "agree on a line"),
+        ((1, 2), (2, 2), "predict poses"),
+        ((2, 2), (2, 1), "route again"),
     ]
     _draw(boxes, arrows)
 

@@ -101,7 +101,7 @@ def patch_offsets(size: int, spacing: float) -> Array:
 
 
 def read_patches(ink: Array, parts: Parts, offsets: Array) -> Array:
-    """patch_i = ink(z_i + q_i · offsets): (n, i, points). It is the same however the ink rotates."""
+    """patch_i = ink(z_i + q_i · offsets): (n, i, points). Rotating the ink leaves it alone."""
     at = parts.z[:, :, None] + parts.q[:, :, None] * offsets.astype(parts.q.dtype)
     values, _ = bilinear_forward(ink, at.imag.reshape(len(at), -1), at.real.reshape(len(at), -1))
     return values.reshape(at.shape)

@@ -139,12 +139,37 @@ def part_loss(b: Array, real: Array, weight: Array) -> float:
     return total / len(b)
 
 
-def geometric(params: Params, ink: Array, *, size: int, spacing: float) -> Array:
+def next_level(ink: Array) -> Array:
+    def covered(new: int, old: int) -> float:
+        return max(0, min(old + 1, (new + 1) * 2**0.5) - max(old, new * 2**0.5)) / 2**0.5
+
+    small = np.zeros([math.ceil(side / 2**0.5) for side in ink.shape])
+    for (r, c), (row, column) in product(np.ndindex(small.shape), np.ndindex(ink.shape)):
+        small[r, c] += covered(r, row) * covered(c, column) * ink[row, column]
+    level = np.zeros(small.shape)
+    for r, c in np.ndindex(small.shape):
+        near = small[max(0, r - 2) : r + 3, max(0, c - 2) : c + 3]
+        level[r, c] = small[r, c] / max(0.6, near.max())
+    return level
+
+
+def geometric(
+    params: Params, ink: Array, *, size: int, spacing: float, levels: int, lam: float
+) -> Array:
     """The classes' presences in one image (height, width), with a part on every edge pixel."""
-    slopes = {complex(c, r): gradient(ink, r, c) for r, c in np.ndindex(ink.shape)}
-    frames = {z: g / abs(g) for z, g in slopes.items() if abs(g) > 0.15}
-    y = np.array(
-        [perceptron(params, "voter", patch(ink, *f, size, spacing)) for f in frames.items()]
-    )
-    z, q = np.array([list(frames)]), np.array([list(frames.values())])
-    return kernel_routing(rigid_votes(y.reshape(1, len(y), -1, 4), z / 6, q))[0].mean(axis=0)
+    poses, relations, presences = [], [], []
+    for level in range(levels):
+        scale = 2 ** (level / 2)
+        for r, c in np.ndindex(ink.shape):
+            if abs(g := gradient(ink, r, c)) > 0.15:
+                y = perceptron(
+                    params, "voter", patch(ink, complex(c, r), g / abs(g), size, spacing)
+                )
+                *y, sigma, b = y if levels > 1 else [*y, 0, math.inf]
+                x_and_y, q = scale * (np.array([c, r]) + 0.5) - 0.5, scale * g / abs(g)
+                poses.append([*x_and_y / 6, q.real, q.imag])
+                relations.append([[*four, sigma] for four in np.reshape(y, (-1, 4))])
+                presences.append(1 / (1 + math.exp(-b)))
+        ink = next_level(ink)
+    V, a = similarity_votes(np.array([relations]), np.array([poses])), np.array(presences)
+    return a / a.sum() @ similarity_routing(V, a[None] / a.sum(), lam=lam)[0]

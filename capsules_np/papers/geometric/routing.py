@@ -45,9 +45,10 @@ class RoutingCache:
     epsilon: float
 
 
-def _route(
+def rounds_forward(
     V: Array, s: Array, a: Array, t: Array, iterations: int, lam: float, epsilon: float
 ) -> RoutingCache:
+    """The rounds of both kinds of routing below, for votes V of sizes s, weighted by a and t."""
     n, i, j, _ = V.shape
     check_shape("a", a, (n, i))
     if iterations < 1 or not epsilon > 0:
@@ -65,7 +66,7 @@ def _route(
     return RoutingCache(V, s, a, t, K, tuple(cs), tuple(es), lam, epsilon)
 
 
-def _route_backward(dc: Array, cache: RoutingCache) -> tuple[Array, Array, Array, Array]:
+def rounds_backward(dc: Array, cache: RoutingCache) -> tuple[Array, Array, Array, Array]:
     """Return (dV, d ln s, da, dt). Each round reads K, and adds de_ij a_k c_kj to dK_ikj."""
     V, s, a, t, K = cache.V, cache.s, cache.a, cache.t, cache.K
     check_shape("dc", dc, t.shape)
@@ -108,13 +109,13 @@ def kernel_routing_forward(
     """
     n, i, j, _ = check_shape("V", V, ("n", "i", "j", "h"))
     a, ones = np.full((n, i), 1 / i) if a is None else a, np.ones((n, i, j), V.dtype)
-    cache = _route(V, ones, a, ones, iterations, lam, epsilon)
+    cache = rounds_forward(V, ones, a, ones, iterations, lam, epsilon)
     return cache.c[-1], cache
 
 
 def kernel_routing_backward(dc: Array, cache: RoutingCache) -> Array:
     """Return dV, through every round."""
-    return _route_backward(dc, cache)[0]
+    return rounds_backward(dc, cache)[0]
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def similarity_routing_forward(
     n, i, j, _ = check_shape("V", V, ("n", "i", "j", 4))
     t = np.ones((n, i, j), V.dtype) if t is None else t
     check_shape("t", t, (n, i, j))
-    rounds = _route(V, size_of(V), a, t, iterations, lam, epsilon)
+    rounds = rounds_forward(V, size_of(V), a, t, iterations, lam, epsilon)
     return rounds.c[-1], SimilarityRoutingCache(V, rounds)
 
 
@@ -151,5 +152,5 @@ def similarity_routing_backward(
     dc: Array, cache: SimilarityRoutingCache
 ) -> tuple[Array, Array, Array]:
     """Return (dV, da, dt), through every round."""
-    dV, dlog, da, dt = _route_backward(dc, cache.rounds)
+    dV, dlog, da, dt = rounds_backward(dc, cache.rounds)
     return dV + log_size_backward(dlog, cache.V), da, dt
