@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from capsules_np.cli.play import digit_room
-from capsules_np.datasets import load_dataset
+from capsules_np.datasets import Dataset, Split, load_dataset
 from capsules_np.datasets.background import plain_background
 from capsules_np.datasets.images import Picture
 from capsules_np.inference.evaluate import images_to_score
 from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.tasks import Classification, GeneratedScenes
 from capsules_np.training import fit, load_bundled, load_checkpoint
+from capsules_np.training.defaults import settings_for
 
 OF_IMAGES = [name for name, e in CATALOGUE.items() if not isinstance(e.task, GeneratedScenes)]
 SCALES = {
@@ -235,3 +236,25 @@ def test_what_fit_learned_from_is_not_scored(cli, refused, toy_arrays):
         trained.save(f"{validation}.npz")
     assert evaluated(cli, "--checkpoint", "True.npz", "--data", "all.npz")["size"] == 6
     assert "none held out" in refused("evaluate", "--checkpoint", "False.npz", "--data", "all.npz")
+
+
+def test_colours_in_another_layout_than_the_training_rows_are_not_guessed(mnist, rng):
+    x = (small_digits(mnist, slice(40))[..., None] * rng.uniform(0.2, 1, (40, 1, 1, 3))).astype(
+        "u1"
+    )
+    planes, y = x.transpose(0, 3, 1, 2).reshape(40, -1), np.arange(40) % 2
+    trained = fit("cnn", planes, y, 1, 40, progress=False)
+    assert_allclose(trained.predict(planes[:1]), trained.predict(x[:1]), atol=1e-5)
+    with pytest.raises(ValueError, match="--row-shape 3x20x20 or --row-shape 20x20x3"):
+        trained.predict(x.reshape(40, -1))
+
+    tiny = x.reshape(40, 5, 4, 5, 4, 3).mean(axis=(2, 4)).transpose(0, 3, 1, 2).reshape(40, -1)
+    with pytest.raises(ValueError, match="--row-shape 5x5x3 or --row-shape 3x5x5"):
+        fit("small", tiny, y)
+
+
+@pytest.mark.parametrize(("classes", "epochs"), [(10, 6), (30, 18), (100, 30)])
+def test_more_classes_get_more_epochs(classes, epochs):
+    split = Split(np.zeros((1600, 8, 8, 1)), np.arange(1600) % classes, (0, 1))
+    data = Dataset(split, split, tuple(map(str, range(classes))))
+    assert settings_for(CATALOGUE["small"], data, {}).epochs == epochs

@@ -20,9 +20,10 @@ from capsules_np.datasets.scale import (
     on_another_scale,
     pixel_range,
 )
-from capsules_np.datasets.shapes import Shape, as_images, by, row_shape_of
+from capsules_np.datasets.shapes import Shape, ambiguous_colours, as_images, by, row_shape_of
 from capsules_np.datasets.split import Split
 
+ENOUGH_ROWS = 30  # to show how their colours are laid out
 GUESSED_SCALE = "The model was trained on pixels from"  # how the note of a guess begins
 
 
@@ -86,10 +87,14 @@ class DataRecord(Preprocessing):
         return split
 
     def _row_shape(self, x: Array, flags: dict[str, Any], notes: list[str]) -> Shape | None:
-        ours = self.row_shape and x.shape[1:] == (math.prod(self.row_shape),)
-        if ours and "row_shape" not in flags:
-            return self.row_shape
-        return row_shape_of(x, self.image_shape, flags.get("row_shape"), notes)
+        ours = self.row_shape
+        if not ours or x.shape[1:] != (math.prod(ours),) or "row_shape" in flags:
+            return row_shape_of(x, self.image_shape, flags.get("row_shape"), notes)
+        if "row_shape" not in self.reading and len(x) >= ENOUGH_ROWS:
+            found = row_shape_of(x, self.image_size or self.image_shape, None, [])
+            if found and found != ours and sorted(found) == sorted(ours):
+                raise ambiguous_colours(ours, found)
+        return ours
 
     def _transposed(self, source: Source) -> bool:
         """Images that are stored as the training images were have the same orientation."""

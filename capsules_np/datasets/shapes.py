@@ -11,6 +11,7 @@ from capsules_np._errors import InputError
 Shape = tuple[int, ...]  # (height, width), or (height, width, channels)
 
 MAX_CHANNELS = 4
+TINY = 8  # in narrower images, `_in_planes` may miss planes
 WIDEST = 4  # a size is only suggested if neither side is over this many times the other
 
 
@@ -70,10 +71,30 @@ def row_shape_of(
     planes = (shape[2], *shape[:2])
     if x.dtype.kind in "buif" and shape[1] > MAX_CHANNELS and _in_planes(x, planes):
         chosen, other, how = planes, shape, "a plane for each colour, as CIFAR keeps them"
+    elif (
+        shape[1] < TINY
+        and x.dtype.kind in "buif"
+        and _roughness(x, planes) < 0.9 * _roughness(x, shape)
+    ):
+        raise ambiguous_colours(shape, planes)
     else:
         chosen, other, how = shape, planes, "a pixel's colours together"
     notes.append(f"Each row is read as {by(chosen, ' x ')}, {how} (else --row-shape {by(other)}).")
     return chosen
+
+
+def ambiguous_colours(first: Shape, second: Shape) -> InputError:
+    return InputError(
+        "could have each pixel's colours together, or a plane for each colour; say which with "
+        f"--row-shape {by(first)} or --row-shape {by(second)}, or reshape the rows yourself"
+    )
+
+
+def _roughness(x: Array, row_shape: Shape) -> float:
+    """How much neighbouring pixels differ, if the rows are folded in this way."""
+    sample = x[:: 1 + len(x) // 100].reshape(-1, *row_shape).astype(np.float32)
+    axes = (1, 2) if row_shape[2] <= row_shape[0] else (2, 3)
+    return float(sum((np.diff(sample, axis=axis) ** 2).sum() for axis in axes))
 
 
 def _in_planes(x: Array, planes: Shape) -> bool:
