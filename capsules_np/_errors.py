@@ -1,5 +1,7 @@
 """The errors that the command line shows as one message, with exit status 2."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -27,3 +29,14 @@ class SettingError(InputError):
 
     def __str__(self) -> str:
         return f"{self.field} {self.problem}"
+
+
+@contextmanager
+def blamed_on(path: str | Path) -> Iterator[None]:
+    """Put the path before any error that names none."""
+    try:
+        yield
+    except PathError:
+        raise
+    except InputError as error:
+        raise PathError(path, str(error)) from None

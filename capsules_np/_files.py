@@ -15,6 +15,7 @@ from capsules_np._arrays import Params
 from capsules_np._errors import InputError, PathError
 
 MAX_BYTES = 4 << 30  # the most that one file may unpack to
+RUN_FILES = ("model.npz", "metrics.json", "report.png", ".training")
 DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, ValueError, RuntimeError, OSError)
 
 

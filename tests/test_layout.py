@@ -53,7 +53,7 @@ def test_only_declared_libraries_are_imported():
         drawing = {"matplotlib", "IPython"} if path.parent.name == "plots" else set()
         science = {"scipy"} if path.parent.name in ("pictures", "experiments") else set()
         plumbing = {
-            "readers": {"chardet"},
+            "readers": {"scipy"},
             "cli": {"filelock", "werkzeug"},
             "plots": {"anyascii"},
             "playground": {"flask", "werkzeug", "latex2mathml", "markdown_it", "mdit_py_plugins"},

@@ -5,11 +5,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, blamed_on
 from capsules_np.cli.output import check_plot_path, json_label, printable, save_figure
 from capsules_np.cli.weights import chosen_weights
 from capsules_np.datasets.images import read_picture, shrunk
-from capsules_np.datasets.readers.source import blamed_on
 from capsules_np.inference.parse import Found, geometric_model, parse
 from capsules_np.training.progress import note
 

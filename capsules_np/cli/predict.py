@@ -10,7 +10,7 @@ from capsules_np.cli.arguments import READING_FLAGS, given
 from capsules_np.cli.output import check_plot_path, json_label, printable, save_figure
 from capsules_np.cli.predict_table import is_table, read_table_with
 from capsules_np.cli.weights import chosen_classifier
-from capsules_np.datasets.readers.data_files import kind_of
+from capsules_np.datasets.readers import holds_arrays
 from capsules_np.inference.classify import MOST_ROWS, Reading, read_with
 from capsules_np.training.progress import note
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
                 readings += read_table_with(trained, file, given(args, READING_FLAGS))
             elif Path(file).is_dir():
                 raise PathError(file, f"is a folder; name its files, as in {Path(file, '*.png')}")
-            elif kind_of(Path(file)):
+            elif holds_arrays(Path(file)):
                 raise PathError(file, "holds arrays; save them as CSV, or give it to `evaluate`")
             else:
                 drawn = bool(args.plot) and len(readings) < MOST_ROWS

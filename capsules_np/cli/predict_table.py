@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from capsules_np.cli.scored import for_the_model, options_for
+from capsules_np.datasets import readers
 from capsules_np.datasets.load import read_rows
-from capsules_np.datasets.readers.data_files import kind_of
 from capsules_np.inference.classify import Reading
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.config import config_of
@@ -15,7 +15,7 @@ from capsules_np.training.progress import note
 
 
 def is_table(file: str) -> bool:
-    return kind_of(Path(file)) == "table"
+    return readers.is_table(Path(file))
 
 
 def read_table_with(trained: Checkpoint, file: str, flags: dict[str, Any]) -> list[Reading]:

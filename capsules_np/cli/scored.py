@@ -6,10 +6,10 @@ from typing import Any
 
 from capsules_np._errors import InputError, PathError
 from capsules_np.datasets.dataset import Dataset, Split
-from capsules_np.datasets.readers.rows import by
-from capsules_np.datasets.readers.source import Options
+from capsules_np.datasets.load import Options
 from capsules_np.datasets.resizing import MNIST_SHAPE
 from capsules_np.datasets.scale import on_another_scale, pixel_range
+from capsules_np.datasets.shapes import by
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.config import config_of
 
@@ -24,8 +24,7 @@ def options_for(trained: Checkpoint, path: Path | None, flags: dict[str, Any]) -
     flags = (before if its_own else {}) | trained.implied_reading | flags
     size = shape or asked or before.get("image_size") or MNIST_SHAPE[:2]
     resize = "image_size" in flags or bool(shape and "image_size" in before)
-    first = its_own and trained.data.readers == 1
-    return replace(Options(**flags), image_size=size, resize_arrays=resize, first_release=first)
+    return replace(Options(**flags), image_size=size, resize_arrays=resize)
 
 
 def for_the_model(

@@ -10,7 +10,7 @@ import numpy as np
 from capsules_np._errors import InputError
 from capsules_np.cli.arguments import as_flags
 from capsules_np.datasets.dataset import Dataset, Split
-from capsules_np.datasets.readers.rows import shape_for
+from capsules_np.datasets.shapes import shape_for
 from capsules_np.papers.catalogue import entry_named
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.memory import fits

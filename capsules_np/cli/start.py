@@ -7,8 +7,6 @@ from typing import Any
 from capsules_np._errors import InputError, PathError, SettingError
 from capsules_np.cli.smaller import fewer_threads, flags_that_fit
 from capsules_np.datasets.dataset import Dataset
-from capsules_np.datasets.load import read_dataset
-from capsules_np.datasets.readers.source import Options
 from capsules_np.papers.catalogue import entry_named
 from capsules_np.training.checkpoint import load_checkpoint
 from capsules_np.training.memory import check_memory
@@ -73,11 +71,7 @@ def resumed_run(
     check_unchanged(start, {"model": name or start.name} | settings | changes)
     where = source or start.data.path
     flags = start.data.reading | start.implied_reading | reading
-    if start.data.path and start.data.readers == 1:
-        options = Options(**flags, first_release=True)
-        data = read_dataset(source or Path(start.data.path), options, hold_out=True)
-    else:
-        data = data_for(start.name, where, **flags)
+    data = data_for(start.name, where, **flags)
     if data.checksum() != start.data.checksum or data.classes != start.data.classes:
         raise PathError(
             path,

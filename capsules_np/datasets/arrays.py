@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 from capsules_np.datasets.dataset import Dataset
-from capsules_np.datasets.load import checked_images, dataset_from
-from capsules_np.datasets.readers.rows import as_images, row_shape_of, shape_for
-from capsules_np.datasets.readers.source import Options, Shape, Source
+from capsules_np.datasets.load import Options, checked_images, dataset_from
+from capsules_np.datasets.readers import Source
 from capsules_np.datasets.scale import Range, pixel_range
+from capsules_np.datasets.shapes import Shape, as_images, row_shape_of, shape_for
 
 
 def images_of(x: ArrayLike, shape: Shape | None, notes: list[str]) -> Array:
@@ -28,7 +28,7 @@ def images_of(x: ArrayLike, shape: Shape | None, notes: list[str]) -> Array:
     )
     if x.ndim == 2 and not shape_for(x.shape[1], shape):
         raise misfit
-    row_shape = row_shape_of(x, Options(shape), []) if x.ndim == 2 and x.size else None
+    row_shape = row_shape_of(x, shape, None, []) if x.ndim == 2 and x.size else None
     images = checked_images("x", as_images(x, row_shape))
     if row_shape and images.shape[3] > 1:
         notes.append(f"Each row of x is folded to {row_shape}; if that is wrong, reshape x first.")

@@ -1,22 +1,38 @@
 """From a path to a checked data set."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, blamed_on
+from capsules_np.datasets import readers
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.dataset import Dataset, Origin, Split, split_by_class
-from capsules_np.datasets.readers.data_files import is_emnist
-from capsules_np.datasets.readers.find import read_source
+from capsules_np.datasets.labels import checked_labels, numbered
+from capsules_np.datasets.readers import Source, read_source, read_unlabelled
 from capsules_np.datasets.readers.idx import FILES, read_idx
-from capsules_np.datasets.readers.rows import MAX_CHANNELS, as_images, by, row_shape_of
-from capsules_np.datasets.readers.source import Options, Shape, Source, blamed_on
-from capsules_np.datasets.readers.table import read_pixels
 from capsules_np.datasets.resizing import as_pictures, prepared, resized_all
 from capsules_np.datasets.scale import Range, on_another_scale, pixel_range
+from capsules_np.datasets.shapes import MAX_CHANNELS, Shape, as_images, by, row_shape_of
+
+
+@dataclass(frozen=True)
+class Options:
+    image_size: Shape | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    row_shape: Shape | None = None
+    transpose: bool | None = None
+    class_depth: int | None = None
+    resize_arrays: bool = True
+    prepare: bool = False
+
+    def for_readers(self) -> readers.Options:
+        prepare = (lambda picture: prepared([picture], [])[0]) if self.prepare else None
+        flags = self.image_size, self.label_column, self.encoding, self.row_shape
+        return readers.Options(*flags, self.class_depth, prepare)
 
 
 def load_dataset(
@@ -28,6 +44,7 @@ def load_dataset(
     encoding: str | None = None,
     row_shape: Shape | None = None,
     transpose: bool | None = None,
+    class_depth: int | None = None,
 ) -> Dataset:
     """Read image folders, tables, or .npz, .npy or IDX files; with no path, the bundled MNIST.
 
@@ -39,22 +56,21 @@ def load_dataset(
     both splits are then the whole of it.
     """
     size = (image_size, image_size) if isinstance(image_size, int) else image_size
-    options = Options(size, label_column, encoding, row_shape, transpose)
+    options = Options(size, label_column, encoding, row_shape, transpose, class_depth)
     return read_dataset(None if path is None else Path(path), options, hold_out=hold_out)
 
 
 def read_dataset(path: Path | None, options: Options, *, hold_out: bool) -> Dataset:
     with blamed_on(path or bundled_folder()):
-        return dataset_from(read_source(path, options) if path else _mnist(), hold_out, options)
+        return dataset_from(
+            read_source(path, options.for_readers()) if path else _mnist(), hold_out, options
+        )
 
 
 def read_rows(path: Path, options: Options) -> Dataset:
     """The images of a table, in order, whether or not it has labels. All are given the class 0."""
-    notes: list[str] = []
     with blamed_on(path):
-        x = read_pixels(path, options, notes)
-        source = Source(x, np.zeros(len(x), int), notes=tuple(notes), transposed=is_emnist(path))
-        return dataset_from(source, False, options)
+        return dataset_from(read_unlabelled(path, options.for_readers()), False, options)
 
 
 def _mnist() -> Source:
@@ -74,11 +90,9 @@ def dataset_from(source: Source, hold_out: bool, options: Options) -> Dataset:
     notes, images, row_shape = list(source.notes), [], None
     for end, (x, _) in parts.items():
         if x.ndim == 2 and x.size and not (row_shape and x.shape[1] == source.x[0].size):
-            row_shape = row_shape_of(x, options, notes)
+            row_shape = row_shape_of(x, options.image_size, options.row_shape, notes)
         images.append(checked_images(f"x{end}", as_images(x, row_shape)))
-    labels = [_labels(f"y{end}", y, len(x)) for end, (x, y) in parts.items()]
-    if labels[0].dtype.kind != labels[-1].dtype.kind:
-        raise InputError("one of y_train and y_test holds words, and one numbers; make them alike")
+    labels = [checked_labels(f"y{end}", y, len(x)) for end, (x, y) in parts.items()]
     scale = source.pixel_range or pixel_range(images[0])
     if source.test and not source.pixel_range and on_another_scale(images[1], scale):
         raise InputError(
@@ -96,13 +110,8 @@ def dataset_from(source: Source, hold_out: bool, options: Options) -> Dataset:
     size = options.image_size if options.resize_arrays else None
     images = _at_one_size(images, size, scale, notes)
 
-    names = np.unique(np.concatenate(labels))
-    order = sorted(range(len(names)), key=lambda k: _natural_order(str(names[k])))
-    classes, position = [str(names[k]) for k in order], np.argsort(order)
-    splits = [
-        Split(x, position[np.searchsorted(names, y)], scale)
-        for x, y in zip(images, labels, strict=True)
-    ]
+    classes, positions = numbered(*labels, notes=notes)
+    splits = [Split(x, y, scale) for x, y in zip(images, positions, strict=True)]
     if hold_out and scale not in ((0, 1), (0, 255)):
         notes.append("The pixels are taken to run over {:g}..{:g}.".format(*scale))
     if hold_out and len(unseen := np.setdiff1d(splits[-1].labels, splits[0].labels)):
@@ -139,12 +148,6 @@ def _at_one_size(
     return images
 
 
-def _natural_order(name: str) -> tuple[bool, int, str]:
-    """Numbers by value, and then words."""
-    is_number = name.removeprefix("-").isdecimal() and len(name) < 30
-    return not is_number, int(name) if is_number else 0, name
-
-
 def checked_images(name: str, x: Array) -> Array:
     images = x[..., None] if x.ndim == 3 else x
     if images.ndim != 4 or images.size == 0 or images.shape[3] > MAX_CHANNELS:
@@ -158,22 +161,3 @@ def checked_images(name: str, x: Array) -> Array:
         row = np.isfinite(images).all(axis=(1, 2, 3)).argmin()
         raise InputError(f"{name}[{row}] has a pixel that is NaN or infinite; mend or remove it")
     return images
-
-
-def _labels(name: str, y: Array, images: int) -> Array:
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)  # one-hot
-    elif y.ndim == 2 and len(y) == images and np.isin(y, (0, 1)).all():
-        raise InputError(
-            f"{name} gives some images several labels, or none; the models learn one for each, "
-            "so choose one of its columns"
-        )
-    if y.shape != (images,):
-        raise InputError(f"{name} has shape {y.shape}; give one label for each of {images} images")
-    if y.dtype.kind in "US":
-        return np.char.decode(y, errors="replace") if y.dtype.kind == "S" else y
-    if y.dtype.kind not in "buif" or not (np.isfinite(y) & (y == np.floor(1.0 * y))).all():
-        raise InputError(f"{name} must hold whole numbers or words, one for each class")
-    return y.astype(np.int64)

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError
+from capsules_np._errors import InputError, blamed_on
 from capsules_np.datasets.images import Picture, read_picture
-from capsules_np.datasets.readers.source import blamed_on
 from capsules_np.datasets.scale import pixel_range
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
 from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, page_parts

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from capsules_np._errors import InputError
-from capsules_np.datasets.readers.tree import RUN_FILES
+from capsules_np._files import RUN_FILES
 
 RUNS = Path("runs")
 CHECKPOINT, METRICS, REPORT, LOCK = RUN_FILES

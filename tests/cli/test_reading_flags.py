@@ -1,7 +1,6 @@
 """What the commands say of a data set, and the flags that change how it is read."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,31 +89,6 @@ def test_each_row_of_a_table_is_labelled(before, scale, header, rows, digits, tm
     readings = read_table_with(load_bundled(), str(path), flags)
     assert is_table(str(path)) and [reading.label for reading in readings] == list(map(str, y))
     assert readings[-1].file == f"{path}:{rows}"
-
-
-@pytest.mark.parametrize(
-    ("folders", "then"),
-    [
-        ("0 1 test", "0 1 test"),
-        ("ann/0 ann/1 ann/2 bob/0 bob/1 bob/2", "ann ann ann bob bob bob"),
-        ("train/a train/b dev/a dev/b", "a b"),
-    ],
-)
-def test_a_run_of_the_first_release_reads_its_folders_as_it_did(folders, then, cli, rng):
-    """`plain` has the same images in the classes that the release saw."""
-    for k, folder in enumerate(folders.split()):
-        for n in range(8 if folder.startswith("ann") else 4):
-            image = Image.fromarray(rng.integers(256, size=(8, 8), dtype="u1"))
-            for place in [f"own/{folder}", *(f"plain/{c}" for c in then.split()[k : k + 1])]:
-                Path(place.replace("plain/test", "plain/x")).mkdir(parents=True, exist_ok=True)
-                image.save(f"{place.replace('plain/test', 'plain/x')}/{k}{n}.png")
-    status, out, _ = cli("train", "--data", "plain", "--epochs", 1, "--shift", 0, "--out", "run")
-    start, classes = load_checkpoint("run/model.npz"), tuple(dict.fromkeys(then.split()))
-    record = replace(start.data, path=str(Path("own").resolve()), classes=classes, readers=1)
-    replace(start, data=record).save("run/model.npz")
-    resumed = cli("train", "--resume", "--out", "run")
-    assert status == resumed[0] == 0 and resumed[1].splitlines()[0] == out.splitlines()[0]
-    assert cli("evaluate", "--checkpoint", "run", "--data", "own")[0] == 0
 
 
 def test_predict_says_what_to_do_with_a_folder_or_arrays(cli, toy):

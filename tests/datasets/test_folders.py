@@ -4,6 +4,7 @@ from PIL import Image
 
 from capsules_np._errors import InputError
 from capsules_np.datasets import load_dataset
+from capsules_np.datasets.readers import Options, read_source
 
 
 def fill(root, counts, size=(7, 9), mode="L"):
@@ -66,3 +67,46 @@ def test_what_is_wrong_is_named(tmp_path):
     (tmp_path / "b" / "cut.jpg").write_bytes(b"\xff\xd8")
     with pytest.raises(InputError, match=r"cut\.jpg: is not an image"):
         load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("splits", [[""], ["train", "test"]])
+@pytest.mark.parametrize("sizes", [(2, 3, 5), (5, 5), (2, 2, 2, 2, 2), (1, 9)])
+def test_characters_within_alphabets_are_never_merged_unasked(sizes, splits, tmp_path):
+    names = [f"alphabet{a}/character{c}" for a, size in enumerate(sizes) for c in range(size)]
+    for split in splits:
+        for k, name in enumerate(names):
+            (tmp_path / split / name).mkdir(parents=True)
+            Image.new("L", (8, 8), k).save(tmp_path / split / name / "0.png")
+    readings = f"--class-depth 1 for {len(sizes)} classes .* --class-depth 2 for 10 classes"
+    with pytest.raises(InputError, match=readings):
+        load_dataset(tmp_path)
+    data = load_dataset(tmp_path, class_depth=2, hold_out=False)
+    assert list(data.classes) == names
+    assert data.test.labels.tolist() == data.test.images[:, 0, 0, 0].tolist()
+    data = load_dataset(tmp_path, class_depth=1, hold_out=False)
+    assert tuple(np.bincount(data.test.labels)) == sizes
+
+
+def test_batches_within_a_class_are_merged_with_a_note(tmp_path):
+    fill(tmp_path, {"cat/batch1": 2, "cat/batch2": 5, "dog/batch1": 2})
+    data = load_dataset(tmp_path)
+    assert data.classes == ("cat", "dog") and "are merged" in data.notes[0]
+
+
+def test_slips_in_the_names_of_folders(tmp_path):
+    fill(tmp_path / "a" / "train", {"cat": 10, "cat,": 1, "dog": 10})
+    fill(tmp_path / "a" / "test", {"Cat": 5, "Dog": 6})
+    data = load_dataset(tmp_path / "a")
+    assert data.classes == ("cat", "dog") and np.bincount(data.test.labels).tolist() == [5, 6]
+    fill(tmp_path / "b", {"0": 6, "1": 6, "O": 1})
+    with pytest.raises(InputError, match=r"O.0 .*PNG has the label 'O'"):
+        load_dataset(tmp_path / "b")
+
+
+def test_with_prepare_only_the_test_split_is_read(tmp_path):
+    fill(tmp_path / "train", {"a": 3, "b": 3})
+    fill(tmp_path / "test", {"a": 1, "b": 2})
+    options = Options(prepare=lambda picture: np.full((28, 28, 1), picture.values.max()))
+    source = read_source(tmp_path, options)
+    assert source.x[:, 0, 0, 0].tolist() == [50, 100, 100] and source.y.tolist() == list("abb")
+    assert source.test is None and source.split_from == "the folders train and test"

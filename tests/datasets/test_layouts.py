@@ -142,7 +142,7 @@ def test_a_split_among_the_classes_and_splits_of_unknown_names_are_refused(d):
     assert "the name of a split" in refusal("a")
     d.images("b/lernen/{y}/{k}.png", TRAIN)
     d.images("b/abfragen/{y}/{k}.png", TEST)
-    assert "call splits train and test" in refusal("b")
+    assert "call them train and test" in refusal("b")
 
 
 @pytest.mark.parametrize("test", ["testSet/testSet", "test", "test/unknown", "test1"])
@@ -279,7 +279,7 @@ def test_even_classes_may_hold_the_same_few_folders(d):
         d.images("b/" + name + "/{k}/0.png", range(10))
     data = load_dataset("a")
     assert data.classes == ("cat", "dog") and "are merged" in data.notes[0]
-    assert "call splits train and test" in refusal("b")
+    assert "call them train and test" in refusal("b")
 
 
 def test_a_table_with_two_likely_columns_asks_which(d):
@@ -360,35 +360,32 @@ def test_a_column_that_gives_the_split(header, row, d):
     d.are_in("t.csv", TRAIN, TEST)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        ("gbk", "零 一 二 三"),
-        ("gbk", "猫 狗 飞机 汽车"),
-        ("shift_jis", "あ い う え"),
-        ("shift_jis", "お き す つ"),
-        ("shift_jis", "犬 猫 鳥 馬"),
-        ("shift_jis", "ゼロ イチ ニ サン"),
-        ("cp1252", "zéro un deux trois"),
-        ("cp1252", "fünf zwölf Größe cœur"),
-        ("utf-8", "KA NA GA ন"),
-        ("utf-8", "null eins zwei drei"),
-        ("utf-16", "零 一 two 三"),
-    ],
-)
-def test_class_names_in_a_spreadsheets_encoding(encoding, names, d):
-    rows = (f"{names.split()[d.y[k]]},{','.join(map(str, d.flat[k]))}" for k in ALL)
-    d.raw("t.csv", "\r\n".join(rows).encode(encoding))
-    data = load_dataset("t.csv", hold_out=False)
-    assert [data.classes[k] for k in data.train.labels[:4]] == names.split()
-    assert any("--encoding" in note for note in data.notes) != encoding.startswith("utf")
+@pytest.mark.parametrize("encoding", ["cp1252", "shift_jis", "gbk"])
+def test_a_table_of_ascii_file_names_may_have_any_encoding(encoding, d):
+    word = "écrit" if encoding == "cp1252" else "表能予"
+    d.images("images/{k}.png", ALL)
+    d.lines("t.csv", f"file,label,{word}", f"C:/{word}/{{k}}.png,{{y}},{word}", ALL, encoding)
+    d.are_in(".", ALL)
 
 
-def test_the_encoding_can_be_given(d):
-    d.lines("t.csv", "", "класс {y},{x}", ALL, "cp1251")
-    assert load_dataset("t.csv", encoding="cp1251").classes[0] == "класс 0"
-    assert "is not utf-8 text" in refusal("t.csv", encoding="utf-8")
-    assert "no encoding called" in refusal("t.csv", encoding="klingon")
+@pytest.mark.parametrize("rows", [ALL, range(2)])
+def test_file_names_in_an_unknown_encoding_are_never_skipped(rows, d):
+    names = [f"é{k}.png" if k in rows else f"{k}.png" for k in ALL]
+    for k in ALL:
+        d.images("images/" + names[k], [k])
+    d.raw("t.csv", "\n".join(f"{names[k]},{d.y[k]}" for k in ALL).encode("cp1252"))
+    assert "its file names cannot be read" in refusal() and "--encoding" in refusal()
+    d.are_in(".", ALL, encoding="cp1252")
+
+
+def test_slips_in_a_table_of_file_names(d):
+    d.images("images/{k}.png", ALL)
+    d.lines("labels.csv", "file,label", "{k}.png,{y}", ALL)
+    text = Path("labels.csv").read_text()
+    Path("labels.csv").write_text(text.replace("\n4.png,0", "\n4.png,'0"))
+    assert "usual spelling" in d.are_in(".", ALL)
+    Path("labels.csv").write_text(text.replace("\n4.png,0", "\n4.png,O"))
+    assert "labels.csv: row 6 has the label 'O'" in refusal()
 
 
 KEYS = [
@@ -434,7 +431,7 @@ def test_arrays_that_are_not_needed_are_named(d):
 
 
 @pytest.mark.parametrize("more", ["train_idx test_idx", "x_val y_val", "test_images test_labels"])
-def test_the_first_releases_keys_give_the_split_that_they_gave(more, d):
+def test_x_and_y_are_tested_only_on_x_test(more, d):
     np.savez("d.npz", **d.arrays(["x", "y"]), **d.arrays(more.split()))
     assert "Not used" in d.are_in("d.npz", ALL)
 
@@ -478,14 +475,17 @@ def test_two_downloads_side_by_side_are_refused(d):
     assert "more than one data set" in refusal()
 
 
-@pytest.mark.parametrize(
-    "names", [idx_names("EMNIST/raw/emnist-letters-{}.gz", "test"), idx_names("emnist/{}")]
-)
-def test_emnist_is_turned_upright(names, d):
-    d.idx(names, d.x.swapaxes(1, 2))
+def test_emnist_is_turned_upright(d):
+    d.idx(idx_names("EMNIST/raw/emnist-letters-{}.gz", "test"), d.x.swapaxes(1, 2))
     assert "transposed" in d.are_in(".", TRAIN, TEST)
     stored = load_dataset(".", transpose=False).train.images[..., 0]
     assert np.array_equal(stored, d.x[TRAIN].swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("pattern", ["emnist_project/{}", "EMNIST/{}.gz", "emnist_project-{}"])
+def test_emnist_is_known_only_by_its_own_file_names(pattern, d):
+    d.idx(idx_names(pattern))
+    d.are_in(Path(pattern).parent, TRAIN, TEST)
 
 
 def test_one_of_emnists_sets_is_chosen_by_a_file(d):

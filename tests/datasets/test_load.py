@@ -42,7 +42,7 @@ def test_the_bundled_files_are_mnist(mnist):
     assert mnist.test.labels[:5].tolist() == [7, 2, 1, 0, 4]
 
 
-@pytest.mark.parametrize(("pack", "suffix"), [(bytes, ""), (gzip.compress, ".gz"), (bytes, ".gz")])
+@pytest.mark.parametrize(("pack", "suffix"), [(bytes, ""), (gzip.compress, ".gz")])
 def test_a_folder_of_idx_files(pack, suffix, toy_arrays, tmp_path):
     write_idx(tmp_path, toy_arrays, pack, suffix)
     assert_holds(load_dataset(tmp_path), toy_arrays)
@@ -70,7 +70,7 @@ def test_an_npz_in_its_usual_forms(images, labels, toy_arrays, tmp_path):
         (lambda b: b"", "truncated"),
         (lambda b: b[:-1], "truncated"),
         (lambda b: b + b"0", "longer"),
-        (lambda b: gzip.compress(b)[:-20], "truncated"),
+        (lambda b: gzip.compress(b), "add .gz"),
         (lambda b: b"<html>not found</html>", "not an IDX file"),
         (lambda b: b[:4] + b"\xff" * 12, "over the limit"),
     ],

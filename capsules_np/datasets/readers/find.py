@@ -3,84 +3,73 @@
 from dataclasses import replace
 from pathlib import Path
 
-from capsules_np._errors import InputError, PathError
-from capsules_np._files import read_npz, reading
-from capsules_np.datasets.readers.data_files import (
-    data_file,
-    data_files,
-    is_emnist,
-    kind_of,
-)
-from capsules_np.datasets.readers.file_sets import read_file_set
-from capsules_np.datasets.readers.folders import list_as_first_released, list_folders, split_folders
-from capsules_np.datasets.readers.image_files import read_listing
-from capsules_np.datasets.readers.image_index import ImageIndex
-from capsules_np.datasets.readers.label_tables import file_table, list_tables
-from capsules_np.datasets.readers.named_arrays import named, source_of
-from capsules_np.datasets.readers.source import (
-    NoLabelsError,
-    Options,
-    Source,
-    blamed_on,
-    not_used,
-    some,
-)
-from capsules_np.datasets.readers.table import read_table
-from capsules_np.datasets.readers.tree import (
+import numpy as np
+
+from capsules_np._errors import InputError, PathError, blamed_on
+from capsules_np._files import reading
+from capsules_np.datasets.readers.file_sets import data_file, data_files, read_arrays, read_file_set
+from capsules_np.datasets.readers.files import (
+    DEEPEST,
+    OPENERS,
     files_under,
     image_folders,
     is_image,
+    is_table,
+    is_transposed,
+    kind_of,
     subfolders,
     visible,
 )
-from capsules_np.datasets.readers.unpacking import PACKED, ZIP
-
-PICKLE = "is a pickle, which is never loaded; save its images and labels with numpy.savez"
-OTHER_FORMATS = {
-    **dict.fromkeys((".pkl", ".pickle", ".p", ".pt", ".pth", ".meta"), PICKLE),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a spreadsheet; save it as CSV"),
-    **dict.fromkeys(
-        (".mat", ".h5", ".hdf5", ".parquet", ".arrow"),
-        "is in a format that is not read; save its images and labels with numpy.savez",
-    ),
-}
-DEEPEST = 6  # wrapping folders; it bounds a link that loops
+from capsules_np.datasets.readers.folders import list_folders, split_folders
+from capsules_np.datasets.readers.image_files import read_listing
+from capsules_np.datasets.readers.label_tables import ImageIndex, list_tables
+from capsules_np.datasets.readers.named_arrays import named, source_of
+from capsules_np.datasets.readers.other_formats import refusal_for
+from capsules_np.datasets.readers.pixel_tables import read_pixels, read_table
+from capsules_np.datasets.readers.source import Options, Source, not_used, some
 
 
 def read_source(path: Path, options: Options) -> Source:
-    if not path.is_dir():
-        return _read_file(path, options)
-    if options.first_release and "idx" not in map(kind_of, visible(path)):
-        return read_listing(path, list_as_first_released(path), options, [])
-    return _read_folder(path, options, [])
+    """The labelled images in a file or a folder."""
+    if options.class_depth is not None and options.class_depth < 1:
+        raise InputError(f"--class-depth must be at least 1, not {options.class_depth}")
+    with blamed_on(path):
+        return _read_folder(path, options, []) if path.is_dir() else _read_file(path, options)
+
+
+def read_unlabelled(path: Path, options: Options) -> Source:
+    """The rows of one table of pixels, in order. Any labels are passed over, and y is zeros."""
+    notes: list[str] = []
+    with blamed_on(path):
+        x, others = read_pixels(path, options, notes)
+    if others.cells:
+        notes.append(f"Column(s) not used: {others.titles(others.cells)}.")
+    return Source(x, np.zeros(len(x), int), notes=tuple(notes), transposed=is_transposed(path))
 
 
 def _read_file(path: Path, options: Options) -> Source:
-    with reading(path) as stream:
-        zipped = stream.read(4) == ZIP
-    if problem := OTHER_FORMATS.get(path.suffix.lower()):
-        raise InputError(problem)
+    with reading(path):  # a wrong path is the first thing to report
+        if problem := refusal_for(path):
+            raise InputError(problem)
     if is_image(path):
         raise InputError(
             "is one image; give --data a folder, or read it with `capsules-np predict`"
         )
     file, notes = data_file(path, path.parent), list[str]()
-    if path.suffix.lower() == ".npz" or (zipped and not path.suffix):
-        if len(arrays := read_npz(path)) != 1:
-            return source_of(named(arrays), options.label_column, notes)
+    if path.suffix.lower() in (".npz", ".mat"):
+        arrays = read_arrays(path, options, notes)
+        if len(arrays) != 1:
+            source = source_of(named(arrays), options.label_column, notes)
+            return replace(source, transposed=is_transposed(path))
     elif file.kind == "table":
-        if not file.holds_images and (source := _by_tables(path.parent, [path], options, notes, 3)):
-            return source
-        try:
-            source = source_of(read_table(path, options, notes, alone=True), None, notes)
-            return replace(source, transposed=is_emnist(path))
-        except NoLabelsError:
-            beside = (other.name for other in data_files(path.parent))
-            if not any(name.role == "y" and name.split == file.name.split for name in beside):
-                raise
+        # It may lie in a large folder, such as the user's home, so images are sought less deep.
+        tables = [] if file.holds_images else [path]
+        if labelled := _labelled_by_tables(path.parent, tables, options, notes, depth=3):
+            return labelled
+        found = read_table(path, options, notes, needs_labels=True)
+        return replace(source_of(found, None, notes), transposed=is_transposed(path))
     # It is only a part of a data set, whose other files are beside it.
-    twins = (file.kind, file.name, file.numbers)
-    others = [f for f in data_files(path.parent) if (f.kind, f.name, f.numbers) != twins]
+    others = [other for other in data_files(path.parent) if other != file]
     return read_file_set([file, *others], options, [], file)
 
 
@@ -88,79 +77,84 @@ def _read_folder(root: Path, options: Options, notes: list[str], depth: int = DE
     files, folders, splits = data_files(root), image_folders(root), split_folders(root)
     if any(file.kind == "idx" for file in files):
         return read_file_set(files, options, notes)
-    if source := _by_tables(root, _tables_near(root), options, notes):
+    if source := _labelled_by_tables(root, _tables_near(root), options, notes, DEEPEST):
         return source
     has_classes = any(map(image_folders, splits)) if splits else len(folders) > 1
-    if any(file.holds_images for file in files) and not has_classes:
+    # Beside a folder of images, a .mat file holds annotations, as in Stanford Dogs.
+    with_images = [f for f in files if f.holds_images and not (f.kind == "mat" and folders)]
+    if with_images and not has_classes:
         return read_file_set(files, options, notes)
-    if depth and (inner := _inner_set(root, bool(splits))):
+    if depth and (inner := _wrapped_folder(root, bool(splits))):
         notes += not_used(path.name for path in visible(root) if path != inner)
         with blamed_on(inner):
             return _read_folder(inner, options, notes, depth - 1)
     if folders or any(map(is_image, visible(root))):
-        return read_listing(root, list_folders(root, notes), options, notes)
-    raise _nothing_in(root)
+        return read_listing(root, list_folders(root, options.class_depth, notes), options, notes)
+    _check_formats(root)
+    raise InputError(
+        "holds no data set; it needs a folder of images for each class, images with a table of "
+        "their labels, tables of pixels, or .npz, .npy, .mat or IDX files"
+    )
 
 
 def _tables_near(root: Path) -> list[Path]:
-    """A competition's sample_submission.csv has made-up labels."""
-    inner = [[p for p in visible(folder) if kind_of(p) == "table"] for folder in subfolders(root)]
-    paths = visible(root) + [path for few in inner if len(few) <= 4 for path in few]
-    tables = [path for path in paths if kind_of(path) == "table" and path.is_file()]
-    return [path for path in tables if "submission" not in path.name.lower()]
+    """Those in the folder or one level down. A sample_submission.csv has made-up labels."""
+    paths = visible(root)
+    for folder in subfolders(root):
+        inner = list(filter(is_table, visible(folder)))
+        paths += inner if len(inner) <= 4 else []  # more would be a file for each image
+    return [p for p in paths if is_table(p) and p.is_file() and "submission" not in p.name.lower()]
 
 
-def _by_tables(
-    root: Path, paths: list[Path], options: Options, notes: list[str], depth: int = 8
+def _labelled_by_tables(
+    root: Path, tables: list[Path], options: Options, notes: list[str], depth: int
 ) -> Source | None:
-    if not paths or not (index := ImageIndex(root, depth)).images:
+    if not tables or not (index := ImageIndex(root, depth)).images:
         return None
-    tables = [table for path in paths if (table := file_table(path, index, options))]
-    listing = list_tables(root, tables, index, options, notes) if tables else None
+    listing = list_tables(index, tables, options, notes)
     return read_listing(root, listing, options, notes) if listing else None
 
 
-def _inner_set(root: Path, has_splits: bool) -> Path | None:
-    """The folder that this one merely wraps."""
-    holders = [
-        f for f in subfolders(root) if any(is_image(p) or _is_data(p) for p in files_under(f))
-    ]
+def _wrapped_folder(root: Path, has_splits: bool) -> Path | None:
+    """The folder within that holds the data set, if `root` merely wraps it."""
+    folders = subfolders(root)
+    holders = [f for f in folders if any(is_image(p) or _is_data(p) for p in files_under(f))]
+    holders = holders or [f for f in folders if "mat" in map(kind_of, files_under(f))]
     if len(holders) == 1:
-        only = holders[0]
-        is_class = any(map(is_image, visible(only))) and not any(map(_is_data, visible(only)))
-        return None if is_class and not image_folders(only) else only
-    if has_splits or not (sets := [folder for folder in holders if _is_a_set(folder)]):
-        return None
-    if len(sets) == 1 and len(holders) == 2:
-        return sets[0]
-    raise InputError(f"holds more than one data set; give --data one, such as {some(sets)}")
+        inside = visible(holders[0])
+        is_class = any(map(is_image, inside)) and not any(map(_is_data, inside))
+        return None if is_class and not image_folders(holders[0]) else holders[0]
+    data_sets = [] if has_splits else list(filter(_is_data_set, holders))
+    if len(data_sets) == 1 and len(holders) == 2:  # the other holds pictures for a README, say
+        return data_sets[0]
+    if data_sets:
+        raise InputError(
+            f"holds more than one data set; give --data one, such as {some(data_sets)}"
+        )
+    return None
 
 
 def _is_data(path: Path) -> bool:
-    return bool(kind_of(path)) and path.is_file() and data_file(path, path.parent).holds_images
+    is_file = kind_of(path) not in (None, "mat") and path.is_file()
+    return is_file and data_file(path, path.parent).holds_images
 
 
-def _is_a_set(folder: Path, depth: int = DEEPEST) -> bool:
-    """True if it has splits of its own, as no folder of one class has."""
+def _is_data_set(folder: Path, depth: int = DEEPEST) -> bool:
+    """True if it has splits or arrays of its own, as the folder of a class does not."""
     if any(map(is_image, visible(folder))):
         return False
+    if any(f.holds_images and (f.name.split or f.name.role) for f in data_files(folder)):
+        return True
+    if any(len(image_folders(split)) > 1 for split in split_folders(folder)):
+        return True
     inner = subfolders(folder)
-    return (
-        any(
-            file.holds_images and (file.name.split or file.name.role) for file in data_files(folder)
-        )
-        or any(len(image_folders(split)) > 1 for split in split_folders(folder))
-        or (depth > 0 and 0 < len(inner) <= 2 and any(_is_a_set(f, depth - 1) for f in inner))
-    )
+    return depth > 0 and len(inner) <= 2 and any(_is_data_set(f, depth - 1) for f in inner)
 
 
-def _nothing_in(root: Path) -> InputError:
+def _check_formats(root: Path) -> None:
+    """Refuse a folder whose data is in an archive, or in a format that is not read."""
     for path in files_under(root, 3):
-        if problem := OTHER_FORMATS.get(path.suffix.lower()):
-            return PathError(path, problem)
-        if path.suffix.lower() in (*PACKED, ".tar", ".tgz", ".7z", ".rar") and not kind_of(path):
-            return PathError(path, "is an archive; unpack it")
-    return InputError(
-        "holds no data set; it needs a folder of images for each class, images with a table of "
-        "their labels, tables of pixels, or .npz, .npy or IDX files"
-    )
+        if problem := refusal_for(path):
+            raise PathError(path, problem)
+        if path.suffix.lower() in (*OPENERS, ".tar", ".tgz", ".7z", ".rar") and not kind_of(path):
+            raise PathError(path, "is an archive; unpack it")

@@ -1,7 +1,6 @@
 """The IDX files that MNIST and its relatives come in."""
 
 import math
-import re
 import struct
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np._errors import PathError
 from capsules_np._files import check_claimed_size
-from capsules_np.datasets.readers.unpacking import unpacked
+from capsules_np.datasets.readers.files import unpacked
 
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-IDX_ENDING = re.compile(r"(?i)(idx\d[-._](ubyte|int)|[-._]ubyte|\.idx\d?\b).*")
 FILES = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
@@ -28,7 +26,11 @@ def read_idx(path: Path) -> Array:
         try:
             zeros, code, axes = struct.unpack(">HBB", stream.read(4))
             if zeros or code not in DTYPES or not 1 <= axes <= 4:
-                raise PathError(path, "is not an IDX file; replace it with the original")
+                raise PathError(
+                    path,
+                    "is not an IDX file; if it is compressed, add .gz or the like to its name, "
+                    "and otherwise replace it with the original",
+                )
             shape = struct.unpack(f">{axes}I", stream.read(4 * axes))
         except struct.error as error:
             raise PathError(path, "is truncated, within its header; fetch it again") from error

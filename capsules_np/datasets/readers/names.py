@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,55 +21,44 @@ ROLES = {  # the surest words come first
 FILLERS = "set sets dataset split dir folder files csv idx arr 集 数据 数据集 データ"
 
 _SPLIT_OF = {word: split for split, words in SPLITS.items() for word in words.split()}
-_PLAIN = " ".join([*ROLES.values(), FILLERS]).split()
-_RUN_TOGETHER = re.compile(
-    "({0}|.*mnist)?({1})({0})?".format("|".join(_PLAIN), "|".join(_SPLIT_OF)),  # xtrain, testset
+_ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split()}
+_PLAIN = [*_ROLE_OF, *FILLERS.split()]
+_RUN_TOGETHER = re.compile(  # xtrain, testset
+    "({0}|.*mnist)?({1})({0})?".format("|".join(_PLAIN), "|".join(_SPLIT_OF))
 )
 
 
 @dataclass(frozen=True)
 class Name:
-    split: str | None  # a key of SPLITS
-    role: str | None  # a key of ROLES
-    doubt: int = 0  # 0 for the surest word of that role
+    split: str | None  # "train", "test" or "validation"
+    role: str | None  # "x" for images, or "y" for labels
+    doubt: int = 0  # the place of the role's word in ROLES: "x" is surer than "data"
     rest: tuple[str, ...] = ()  # the other words, such as the data set's own name
 
 
 @lru_cache(maxsize=1024)
 def parse(name: str) -> Name:
+    """For example, kmnist-train-imgs has the split "train", the role "x", and the rest "kmnist"."""
     words = _words(name)
     splits = {_SPLIT_OF[word] for word in words if word in _SPLIT_OF}
     split = None if {"train", "test"} <= splits else next((s for s in SPLITS if s in splits), None)
-    roles = (
-        (role, doubt)
-        for role, known in ROLES.items()
-        for doubt, word in enumerate(known.split())
-        if word in words
-    )
-    role, doubt = next(roles, (None, 0))
     rest = tuple(word for word in words if word not in _SPLIT_OF and word not in _PLAIN)
-    return Name(split, role, doubt, rest)
+    for word, role in _ROLE_OF.items():
+        if word in words:
+            return Name(split, role, ROLES[role].split().index(word), rest)
+    return Name(split, None, 0, rest)
 
 
-def parse_together(names: list[str]) -> list[Name]:
-    """Side by side, digitstrain and digitstest are splits, though strain and contest are not."""
-    parts = [
-        re.split("(?i)(train(?:ing)?|test(?:ing)?|val(?:idation)?)", n, maxsplit=1) for n in names
-    ]
-    around = Counter((p[0], p[2]) for p in parts if p[1:])
-    return [parse(" ".join(p) if p[1:] and around[p[0], p[2]] > 1 else "".join(p)) for p in parts]
-
-
-def best_of(rivals: list[T], rank: Callable[[T], tuple[int, ...]]) -> list[T]:
+def best_of(candidates: list[T], rank: Callable[[T], tuple[int, ...]]) -> list[T]:
     """All that tie for the lowest rank."""
-    lowest = min(map(rank, rivals), default=None)
-    return [rival for rival in rivals if rank(rival) == lowest]
+    lowest = min(map(rank, candidates), default=None)
+    return [candidate for candidate in candidates if rank(candidate) == lowest]
 
 
 def _words(name: str) -> list[str]:
-    name = re.sub(r"\d+x\d+", " ", unicodedata.normalize("NFC", name))  # a size, whose x is no role
-    name = re.sub(r"(?i)t10k|(?<=\b[xy])_?te\b", " test ", name)  # alone, te is a syllable
-    name = re.sub(r"(?i)(?<=\b[xy])_?tr\b", " train ", name)
+    name = re.sub(r"\d+x\d+", " ", unicodedata.normalize("NFC", name))  # a size, such as 32x32
+    name = re.sub(r"(?i)t10k|(?<=\b[xy])_?te\b", " test ", name)  # MNIST's t10k, and Xte
+    name = re.sub(r"(?i)(?<=\b[xy])_?tr\b", " train ", name)  # Xtr
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)  # camelCase
     words: list[str] = []
     for word in re.findall(r"[^\W\d_]+", name.lower()):

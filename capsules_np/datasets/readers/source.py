@@ -1,28 +1,22 @@
-"""What a reader is asked for, and what it finds, before that is checked and split."""
+"""What a reader is asked for, and what it gives back."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError, PathError
-
-Shape = tuple[int, ...]  # (height, width), or (height, width, channels)
+from capsules_np.datasets.images import Picture
+from capsules_np.datasets.shapes import Shape
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `load_dataset`, and those that only a checkpoint calls for."""
-
-    image_size: Shape | None = None
+    image_size: Shape | None = None  # resizes image files, and says how many pixels a row may have
     label_column: str | None = None
     encoding: str | None = None
     row_shape: Shape | None = None
-    transpose: bool | None = None
-    resize_arrays: bool = True  # if not, `image_size` only resizes image files, and folds rows
-    prepare: bool = False  # read only the images to be scored, and make them like MNIST's
-    first_release: bool = False  # take folders of images as that release did
+    class_depth: int | None = None  # how many levels of folders make up a class's name
+    # Takes the place of resizing. If the image files have a test split, only that is then read.
+    prepare: Callable[[Picture], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,22 +28,7 @@ class Source:
     pixel_range: tuple[float, float] | None = None  # if the format says what white is
     split_from: str = ""  # what holds the training images, and the test ones
     from_pictures: bool = False  # image files are resized, or prepared, as they are read
-    transposed: bool = False
-
-
-class NoLabelsError(InputError):
-    """There are images, and nothing says what they show."""
-
-
-@contextmanager
-def blamed_on(path: str | Path) -> Iterator[None]:
-    """Put the path before any error that names none."""
-    try:
-        yield
-    except PathError:
-        raise
-    except InputError as error:
-        raise PathError(path, str(error)) from None
+    transposed: bool = False  # the data set is known to store its images column by column
 
 
 def some(names: Iterable[object], most: int = 6) -> str:
@@ -60,4 +39,5 @@ def some(names: Iterable[object], most: int = 6) -> str:
 
 def not_used(names: Iterable[object]) -> list[str]:
     """A note on what was left out, if anything was."""
-    return [f"Not used: {listed}."] if (listed := some(names)) else []
+    listed = some(names)
+    return [f"Not used: {listed}."] if listed else []

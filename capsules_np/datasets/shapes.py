@@ -6,8 +6,8 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError
-from capsules_np.datasets.readers.source import Options, Shape
 
+Shape = tuple[int, ...]  # (height, width), or (height, width, channels)
 MAX_CHANNELS = 4
 WIDEST = 4  # a size is only suggested if neither side is over this many times the other
 
@@ -25,9 +25,9 @@ def shape_for(pixels: int, wanted: Shape | None) -> Shape | None:
     return None
 
 
-def shapes_to_try(options: Options) -> list[Shape | None]:
+def shapes_to_try(image_size: Shape | None, row_shape: Shape | None) -> list[Shape | None]:
     """None stands for a square, which is resized later if another size is wanted."""
-    return [options.row_shape] if options.row_shape else [options.image_size, None]
+    return [row_shape] if row_shape else [image_size, None]
 
 
 def likely_size(pixels: int) -> Shape | None:
@@ -38,9 +38,9 @@ def likely_size(pixels: int) -> Shape | None:
     )
 
 
-def misfit(pixels: int, options: Options) -> InputError:
+def misfit(pixels: int, image_size: Shape | None, row_shape: Shape | None) -> InputError:
     problem = f"has {pixels} pixels in each row, which do not make "
-    wanted = options.row_shape or options.image_size
+    wanted = row_shape or image_size
     problem += f"an image of {by(wanted, ' x ')}" if wanted else "a square image"
     spare = [k for k in range(1, 4) if shape_for(pixels - k, None)]
     remedies = [f"remove the {spare[0]} column(s) that hold no pixels"] if spare else []
@@ -51,12 +51,14 @@ def misfit(pixels: int, options: Options) -> InputError:
     return InputError(f"{problem}; {remedy}")
 
 
-def row_shape_of(x: Array, options: Options, notes: list[str]) -> Shape:
+def row_shape_of(
+    x: Array, image_size: Shape | None, row_shape: Shape | None, notes: list[str]
+) -> Shape:
     """(height, width, channels), or (channels, height, width) if each colour has a plane."""
-    shapes = (shape_for(x.shape[1], wanted) for wanted in shapes_to_try(options))
+    shapes = (shape_for(x.shape[1], wanted) for wanted in shapes_to_try(image_size, row_shape))
     if not (shape := next(filter(None, shapes), None)):
-        raise misfit(x.shape[1], options)
-    if shape[2] == 1 or (options.row_shape and options.row_shape[2:]):
+        raise misfit(x.shape[1], image_size, row_shape)
+    if shape[2] == 1 or (row_shape and row_shape[2:]):
         return shape
     planes = (shape[2], *shape[:2])
     if x.dtype.kind in "buif" and shape[1] > MAX_CHANNELS and _in_planes(x, planes):
