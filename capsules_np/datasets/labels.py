@@ -12,7 +12,8 @@ from capsules_np._arrays import Array
 from capsules_np._errors import InputError
 
 # Marks that slip in at either end of a label. Signs are not among them, as C++ and -1 need theirs.
-STRAY = " .,;:!?_'\"`´‘’“”()[]。、，\u200b\ufeff"
+STRAY = " .,;:!?_'\"`´‘’“”()[]。、\u200b\ufeff"
+FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # ｏｄｄ, from a CJK keyboard
 
 
 def checked_labels(name: str, y: Array, count: int) -> Array:
@@ -119,7 +120,7 @@ def _slips(
 
 def _trimmed(label: str) -> str:
     """The label without stray spaces and marks. One that is only marks, or is like .5, is kept."""
-    label = " ".join(unicodedata.normalize("NFC", label).split())
+    label = " ".join(unicodedata.normalize("NFC", label).translate(FULL_WIDTH).split())
     return label if re.match(r"\.\d", label) else label.strip(STRAY) or label
 
 

@@ -21,6 +21,7 @@ def sizes(counts, **options):
         ({"cat": 5, "Cat": 1, "dog": 3, "dog ": 3}, {"cat": 6, "dog": 6}),
         ({"ankle boot": 50, "Ankle_boot": 2, "ankle-boot": 1}, {"ankle boot": 53}),
         ({"café": 20, "cafe\u0301": 1, "thé": 20}, {"café": 21, "thé": 20}),
+        ({"odd": 20, "ｏｄｄ": 1}, {"odd": 21}),
         ({"A": 40, "a": 1, "B": 40}, {"A": 41, "B": 40}),
         ({"A": 10, "a": 1, "B": 10, "B.": 1}, {"A": 11, "B": 11}),
         ({"a": 40, "A": 30, "A.": 1}, {"a": 40, "A": 31}),
@@ -54,7 +55,7 @@ def test_classes_that_look_alike_stay_apart(counts):
     assert sizes(counts)[0] == counts
 
 
-@pytest.mark.parametrize("counts", [{"cat": 100, "Cat": 30}, {"A": 100, "a": 7}, {"A": 4, "a": 1}])
+@pytest.mark.parametrize("counts", [{"cat": 100, "Cat": 30}, {"A": 20, "a": 2}, {"A": 4, "a": 1}])
 def test_what_cannot_be_told_is_refused(counts):
     with pytest.raises(InputError, match="could be one class or two"):
         sizes(counts)
@@ -68,6 +69,7 @@ def test_a_letter_among_digits_is_refused(word):
 
 def test_a_trained_models_classes_are_kept():
     assert sizes({"a": 40, "A": 1}, known=("a", "A"))[0] == {"a": 40, "A": 1}
+    assert sizes({"Cat": 9, "cat": 1}, known=("Cat", "dog"))[0] == {"Cat": 10}
 
 
 def test_numbers_come_in_order_of_value_and_then_words():

@@ -353,7 +353,11 @@ def test_other_columns_one_hot_labels_and_an_image_in_a_cell(header, row, d):
 
 @pytest.mark.parametrize(
     ("header", "row"),
-    [("emotion,pixels,Usage", "{y},{cell},{split}"), ("split,{x},label", "{split},{x},{y}")],
+    [
+        ("set,label,{x}", "{split},{y},{x}"),
+        ("emotion,pixels,Usage", "{y},{cell},{split}"),
+        ("split,{x},label", "{split},{x},{y}"),
+    ],
 )
 def test_a_column_that_gives_the_split(header, row, d):
     d.lines("t.csv", header, row, ALL)
@@ -376,6 +380,12 @@ def test_file_names_in_an_unknown_encoding_are_never_skipped(rows, d):
     d.raw("t.csv", "\n".join(f"{names[k]},{d.y[k]}" for k in ALL).encode("cp1252"))
     assert "its file names cannot be read" in refusal() and "--encoding" in refusal()
     d.are_in(".", ALL, encoding="cp1252")
+
+
+def test_a_slip_in_the_column_of_splits_is_refused(d):
+    d.lines("t.csv", "set,label,{x}", "{split},{y},{x}", ALL)
+    Path("t.csv").write_text(Path("t.csv").read_text().replace("train", "trian", 1))
+    assert "row 2 has 'trian' for its split" in refusal()
 
 
 def test_slips_in_a_table_of_file_names(d):

@@ -118,7 +118,10 @@ def _label_table(
     width = max(widths, key=widths.__getitem__, default=0)
     naming = _file_name_columns([row for row in rows if len(row[1]) == width], index)
     if not naming:
-        if text.garbled and not has_classes and not all(f.name.isascii() for f in index.images):
+        # Garbled names would match no image. A README.txt, though, may be in any encoding.
+        may_be_labels = path.suffix.lower() != ".txt" or len(rows) >= len(index.images)
+        ascii_names = all(file.name.isascii() for file in index.images)
+        if text.garbled and may_be_labels and not ascii_names and not has_classes:
             raise InputError(not_utf8("its file names"))
         return None
 

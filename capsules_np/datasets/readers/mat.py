@@ -47,7 +47,7 @@ def read_mat(path: Path, options: Options, notes: list[str]) -> Params:
             arrays[alphabets] = np.array([f"{a + 1:02}/{int(c):02}" for a, c in pairs])
             notes.append("Each character is a class. For the alphabets, give --class-depth 1.")
     is_flat = any(a.ndim == 2 and parse(name).role == "x" for name, a in arrays.items())
-    if is_flat and not is_transposed(path):
+    if is_flat and not is_transposed(path) and "label_int" not in arrays:  # affNIST's are rows
         notes.append("Flat images are read row by row. For MATLAB's own order, give --transpose.")
     return arrays
 

@@ -56,7 +56,7 @@ def best_of(candidates: list[T], rank: Callable[[T], tuple[int, ...]]) -> list[T
 
 
 def _words(name: str) -> list[str]:
-    name = re.sub(r"\d+x\d+", " ", unicodedata.normalize("NFC", name))  # a size, such as 32x32
+    name = re.sub(r"\d+x\d+", " ", unicodedata.normalize("NFKC", name))  # a size, such as 32x32
     name = re.sub(r"(?i)t10k|(?<=\b[xy])_?te\b", " test ", name)  # MNIST's t10k, and Xte
     name = re.sub(r"(?i)(?<=\b[xy])_?tr\b", " train ", name)  # Xtr
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)  # camelCase

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Grid:
     header: Header
     values: Array  # (rows, columns), with NaN for each cell that is no number
     first_is_unique: bool  # no two rows start with the same cell, so that column may be an index
+
+
+class _Outline(NamedTuple):
+    """What is kept of a row besides its numbers. All of its cells would take too much memory."""
+
+    line: int
+    size: int
+    first: str
+    last: str
 
 
 def holds_pixels(path: Path) -> bool:
@@ -123,7 +133,7 @@ def read_pixels(path: Path, options: Options, notes: list[str]) -> tuple[Array, 
         notes.append("The pixels are put in the order of the numbers in the header.")
         pixels = in_order
 
-    x = grid.values[:, pixels]
+    x = grid.values.take(pixels, axis=1)
     if np.isnan(x.min()):
         row, k = np.argwhere(np.isnan(x))[0]
         line, cells = next(islice(_spread_rows(text), skipped + row, None))
@@ -137,8 +147,9 @@ def read_pixels(path: Path, options: Options, notes: list[str]) -> tuple[Array, 
         notes.append(f"The first {index} column(s) only number or name the rows.")
     if header and others and {_pattern(header[c]) for c in others} == {_pattern(header[pixels[0]])}:
         header = None  # the other columns are just numbered on from the pixels, so name no class
-    rows = islice(_spread_rows(text), skipped, skipped + count)
-    return np.ascontiguousarray(x), Columns(rows, others, header, width, text.garbled)
+    body = islice(_spread_rows(text), skipped, skipped + count)
+    rows = ((line, cells[:width]) for line, cells in body)
+    return x, Columns(rows, others, header, width, text.garbled)
 
 
 def _spread_rows(text: Text) -> Iterator[Row]:
@@ -159,14 +170,17 @@ def _spread_rows(text: Text) -> Iterator[Row]:
             parts = parts_of(cells[c])
             if 0 < len(parts) < FEWEST_PIXELS and not is_number(parts[0]):  # the column's name
                 parts = [f"pixel{k}" for k in range(size)]
-            cells[c : c + 1] = parts
+            cells[c : c + 1] = parts or [""]
         yield line, cells
 
 
 def _grid(text: Text, notes: list[str]) -> tuple[Grid, int]:
     """The table's body, and how many rows are above it."""
-    rows = [(line, cells[0].strip(), _values(cells)) for line, cells in _spread_rows(text)]
-    widths = Counter(len(values) for _, _, values in reversed(rows))
+    rows, numbers = [], bytearray()
+    for line, cells in _spread_rows(text):
+        rows.append(_Outline(line, len(cells), cells[0].strip(), cells[-1].strip()))
+        numbers += _values(cells).tobytes()
+    widths = Counter(row.size for row in reversed(rows))
     width = max(widths, key=widths.__getitem__, default=0)
     if width < 4:
         raise InputError(
@@ -174,18 +188,20 @@ def _grid(text: Text, notes: list[str]) -> tuple[Grid, int]:
             "image file beside the table"
         )
     skipped, header = _titles_and_header(text, width, notes)
-    if not (rows := rows[skipped:]):
+    start, rows = sum(row.size for row in rows[:skipped]), rows[skipped:]
+    if not rows:
         raise InputError("has no rows of images; it needs a row for each")
-    if len(rows) > 1 and [row[0] for row in rows if TOTAL.fullmatch(row[1])] == [rows[-1][0]]:
-        notes.append(f"Row {rows.pop()[0]} is read as totals, and left out.")
-    for line, _, values in rows:
-        check_width(line, len(values), width)
-    if header and len(header) < width:
-        # Either each row ends in a delimiter, or R has left the index without a name.
-        ends_blank = not next(islice(_spread_rows(text), skipped, None))[1][-1].strip()
-        header = [*header, ""] if ends_blank else ["", *header]
-    first_is_unique = len({first for _, first, _ in rows}) == len(rows)
-    return Grid(header, np.stack([values for _, _, values in rows]), first_is_unique), skipped
+    totals = [row for row in rows if TOTAL.fullmatch(row.first)]
+    if len(rows) > 1 and totals == rows[-1:]:
+        notes.append(f"Row {rows.pop().line} is read as totals, and left out.")
+    for row in rows:
+        check_width(row.line, row.size, width)
+    values = np.frombuffer(numbers, np.float32)[start:][: len(rows) * width].reshape(-1, width)
+    if not any(row.last for row in rows):  # each row ends in a delimiter
+        values, width = values[:, :-1], width - 1
+    if header:  # R gives no name to its index
+        header = header[:width] if len(header) >= width else ["", *header]
+    return Grid(header, values, len({row.first for row in rows}) == len(rows)), skipped
 
 
 def _values(cells: list[str]) -> Array:
@@ -206,7 +222,7 @@ def _titles_and_header(text: Text, width: int, notes: list[str]) -> tuple[int, H
         inner = _values(cells[2:-1])
         counts_up = len(inner) > 3 and inner[0] <= 2 and (np.diff(inner) == 1).all()  # pandas
         if len(filled) < width / 2 and (len(filled) <= 4 or words >= len(filled) / 2):
-            notes.append(f"Row {line} is read as a title.")  # or as counts, such as "200 784"
+            notes.append(f"Row {line} is read as {'a title' if words else 'counts'}.")
             skipped += 1
         elif len(cells) in (width, width - 1) and (words > len(cells) / 2 or counts_up):
             notes.append(f"Row {line} is read as the header.")
@@ -224,7 +240,8 @@ def _index_columns(grid: Grid, shape: Shape | None, named: int | None) -> int:
         return 0
     if header and INDEX_NAME.fullmatch(header[0]) and (header[0] or not one_spare):
         return 2 if INDEX_NAME.fullmatch(header[1]) and not two_spare else 1
-    return 1 if two_spare and not one_spare and (grid.first_is_unique or named == 1) else 0
+    before_labels = named == 1 and not np.isnan(grid.values[:, 0]).all()  # words may be splits
+    return 1 if two_spare and not one_spare and (grid.first_is_unique or before_labels) else 0
 
 
 def _pixel_columns(

@@ -153,11 +153,18 @@ class Columns:
         return some((self.header and self.header[c]) or c + 1 for c in columns)
 
     def split_column(self) -> int | None:
-        """The one that says "train" or "test" on every row."""
+        """The one that says "train" or "test" on each row."""
         for c, column in self.cells.items():
-            splits = {parse(cell).split for cell in set(column)}
-            if None not in splits and (len(splits) > 1 or "train" in splits):
+            splits = [parse(cell).split for cell in column]
+            named = set(splits) - {None}
+            if None not in splits and (len(named) > 1 or "train" in named):
                 return c
+            nearly_all = len(named) > 1 and splits.count(None) <= len(splits) / 10
+            if None in splits and (nearly_all or (named and self.titles([c]).lower() == "split")):
+                k = splits.index(None)
+                raise InputError(
+                    f"row {self.lines[k]} has {column[k]!r} for its split; make it train or test"
+                )
         return None
 
     def label_columns(self, choice: str | None) -> list[int]:
@@ -167,12 +174,14 @@ class Columns:
         named = named_column(choice, self.header, self.width, self.garbled)
         if named in cells:
             return [c for c in columns if c == named]
-        if choice in ("first", "last") or len(columns) == 1:
-            return columns[-1:] if choice == "last" else columns[:1]
+        if len(columns) == 1 and (choice or not self.header or len(self.lines) <= 10):
+            return columns
         columns = [c for c in columns if len(set(cells[c])) < len(self.lines)]  # not ids
         binary = [c for c in columns if set(map(_bit, set(cells[c]))) <= {0, 1}]
         if len(binary) > 1 and (self._bits(binary).sum(axis=1) == 1).mean() > 0.9:
             return binary
+        if choice in ("first", "last"):
+            return columns[:1] if choice == "first" else columns[-1:]
         columns = [c for c in columns if len(set(cells[c])) > 1] or columns
         hinted = [c for c in columns if re.search("(?i)label|class", self.titles([c]))]
         columns = hinted or columns
