@@ -56,7 +56,7 @@ def test_a_layer_imports_nothing_above_it(layer):
 
 def test_only_declared_libraries_are_imported():
     used_in = {
-        "datasets": {"PIL", "scipy", "chardet"},
+        "datasets": {"PIL", "scipy"},
         "training": {"filelock", "threadpoolctl", "tqdm"},
         "pictures": {"scipy"},
         "inference": {"scipy"},

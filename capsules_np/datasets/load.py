@@ -1,5 +1,6 @@
 """The one step from a reader's arrays to a checked data set."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def load_dataset(
     row_shape: Shape | None = None,
     transpose: bool | None = None,
     class_depth: int | None = None,
+    known_classes: Collection[str] = (),
 ) -> Dataset:
     """Read image folders, tables, or .npz, .npy, .mat or IDX files; by default, the bundled MNIST.
 
@@ -37,7 +39,7 @@ def load_dataset(
     to it, and flat rows with just that many pixels are folded to it, unless `row_shape` says how.
     `label_column` is "first", "last", a name, or a number from 1. `transpose` swaps rows and
     columns, which by default is done only for EMNIST. `class_depth` says which level of nested
-    folders holds the classes.
+    folders holds the classes. A label in `known_classes` is never taken for a slip of another.
 
     If the data has no test split, a fifth of each class is held out as one. Without `hold_out`,
     both splits are then the whole of it.
@@ -48,7 +50,9 @@ def load_dataset(
     reading = {key: value for key, value in keywords.items() if value is not None}
     with blamed_on(path or bundled_folder()):
         source = read_source(Path(path), options) if path else mnist_source()
-        data = _dataset(source, reading, path=str(Path(path).resolve()) if path else None)
+        data = _dataset(
+            source, reading, known_classes, path=str(Path(path).resolve()) if path else None
+        )
         return _with_test_split(data) if hold_out and not source.test else data
 
 
@@ -61,7 +65,7 @@ def dataset_of_arrays(x: ArrayLike, y: ArrayLike, shape: Shape | None) -> Datase
         labels = np.array(labels.tolist())
     # With three channels, the pixels themselves show whether each colour has a plane.
     reading = {"row_shape": shape[:2] if shape[2] == 3 else shape} if shape else {}
-    data = _dataset(Source(images, labels), reading, from_arrays=True)
+    data = _dataset(Source(images, labels), reading, (), from_arrays=True)
     if shape and data.image_shape != tuple(shape):
         raise InputError(f"x must have shape (n, {by(shape, ', ')}), but has shape {images.shape}")
     return data
@@ -72,7 +76,9 @@ def mnist_source() -> Source:
     return Source(x, y, (x_test, y_test), split_from="MNIST's own split")
 
 
-def _dataset(source: Source, reading: dict[str, Any], **origin: Any) -> Dataset:
+def _dataset(
+    source: Source, reading: dict[str, Any], known: Collection[str], **origin: Any
+) -> Dataset:
     notes = list(source.notes)
     steps = _preprocessing_for(source, reading, notes)
     stored = {"_train" if source.test else "": (source.x, source.y)}
@@ -81,7 +87,7 @@ def _dataset(source: Source, reading: dict[str, Any], **origin: Any) -> Dataset:
     _check_alike(splits[0], splits[-1], scale_is_known=bool(source.pixel_range))
 
     labels = [checked_labels(f"y{end}", y, len(x)) for end, (x, y) in stored.items()]
-    classes, positions = numbered(*labels, notes=notes)
+    classes, positions = numbered(*labels, notes=notes, known=known)
     if len(unseen := np.setdiff1d(positions[-1], positions[0])):
         notes.append(f"The test split has a class with no training image: {classes[unseen[0]]}.")
 
@@ -107,7 +113,9 @@ def _preprocessing_for(source: Source, reading: dict[str, Any], notes: list[str]
 
     transposed = reading.get("transpose", source.transposed)
     if transposed and "transpose" not in reading:
-        notes.append("EMNIST is stored transposed, so it is turned upright (see --no-transpose).")
+        notes.append(
+            "This data set is stored transposed, so it is made upright (see --no-transpose)."
+        )
 
     before = (images.swapaxes(1, 2) if transposed else images).shape[1:]
     if size and (after := (*size, before[2])[:3]) != before:

@@ -72,7 +72,8 @@ def data_for(model: str | Checkpoint, path: str | Path | None, **reading: Any) -
         raise InputError(
             f"this run's data, {model.data.path}, cannot be found; say where it is with --data"
         )
-    return load_dataset(path or model.data.path, **model.data.reading | reading)
+    reading = model.data.reading | reading
+    return load_dataset(path or model.data.path, known_classes=model.classes, **reading)
 
 
 def _model_and_settings(
