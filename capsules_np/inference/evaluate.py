@@ -57,6 +57,8 @@ def images_to_score(
             flags = {"image_size": trained.data.image_shape} | flags
 
         split = trained.data.model_input(scored, trained.input_shape, flags, notes)
+        if crop and (blank := int((split.images.max(axis=(1, 2, 3)) == 0).sum())):
+            notes.append(f"No digit was found in {blank:,} image(s), which are left blank.")
         split = replace(split, labels=_model_labels(trained, y, len(split), notes))
         if not (source.test or (crop and source.from_pictures and source.split_from)):
             split = _not_trained_on(trained, split, path or Path(), notes)
@@ -65,7 +67,9 @@ def images_to_score(
 
 def _model_labels(trained: Checkpoint, y: Array, count: int, notes: list[str]) -> Array:
     """The labels, with the model's numbers for the classes."""
-    names, (positions,) = numbered(checked_labels("y", y, count), notes=notes)
+    names, (positions,) = numbered(
+        checked_labels("y", y, count), notes=notes, known=trained.classes
+    )
     known = {name.lstrip("0"): k for k, name in enumerate(trained.classes)}  # 07 is 7
     known |= {name: k for k, name in enumerate(trained.classes)}
     labels = np.array([known.get(name, known.get(name.lstrip("0"), -1)) for name in names])

@@ -1,23 +1,21 @@
-"""What a reader is asked for, and what it finds, before that is checked and split."""
+"""What a reader is asked for, and what it gives back."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from capsules_np._arrays import Array
-from capsules_np._errors import InputError
 from capsules_np.datasets.images import Picture
 from capsules_np.datasets.shapes import Shape
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `load_dataset`, and those that only a checkpoint calls for."""
-
-    image_size: Shape | None = None
+    image_size: Shape | None = None  # resizes image files, and says how many pixels a row may have
     label_column: str | None = None
     encoding: str | None = None
     row_shape: Shape | None = None
-    class_depth: int | None = None
+    class_depth: int | None = None  # how many levels of folders make up a class's name
+    # Takes the place of resizing. If the image files have a test split, only that is then read.
     prepare: Callable[[Picture], Array] | None = None
 
 
@@ -30,11 +28,7 @@ class Source:
     pixel_range: tuple[float, float] | None = None  # if the format says what white is
     split_from: str = ""  # what holds the training images, and the test ones
     from_pictures: bool = False  # image files are resized, or prepared, as they are read
-    transposed: bool = False
-
-
-class NoLabelsError(InputError):
-    """There are images, and nothing says what they show."""
+    transposed: bool = False  # the data set is known to store its images column by column
 
 
 def some(names: Iterable[object], most: int = 6) -> str:
@@ -45,4 +39,5 @@ def some(names: Iterable[object], most: int = 6) -> str:
 
 def not_used(names: Iterable[object]) -> list[str]:
     """A note on what was left out, if anything was."""
-    return [f"Not used: {listed}."] if (listed := some(names)) else []
+    listed = some(names)
+    return [f"Not used: {listed}."] if listed else []
