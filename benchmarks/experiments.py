@@ -19,6 +19,7 @@ from capsules_np.course.experiments import (
     ablation,
     agreement,
     attacks,
+    faces,
     few_examples,
     frames,
     overlap,
@@ -43,6 +44,7 @@ EXPERIMENTS = {
     "overlap": overlap,
     "parses": parses,
     "agreement": agreement,
+    "faces": faces,
 }
 SEEDS = (0, 1, 2)  # for an experiment that names none of its own
 

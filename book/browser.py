@@ -9,7 +9,8 @@ from capsules_np.datasets.readers.idx import FILES
 BOOK = Path(__file__).resolve().parent
 ROOT = BOOK.parent
 PYODIDE = "pyodide.mjs pyodide.asm.mjs pyodide.asm.wasm python_stdlib.zip pyodide-lock.json"
-DATA = ["small.npz", "cnn.npz", "geometric.npz", *(f"{name}.gz" for name in FILES[2:])]
+MODELS = ("small", "cnn", "geometric", "faces")
+DATA = [*(f"{name}.npz" for name in MODELS), *(f"{name}.gz" for name in FILES[2:])]
 
 
 def write_playground(folder: Path) -> None:

@@ -5,6 +5,7 @@ from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.papers.catalogue import build_model
 from capsules_np.papers.cnn.model import CNN
 from capsules_np.papers.em.model import EMCapsNet
+from capsules_np.papers.geometric.faces.model import FaceCapsNet
 from capsules_np.papers.geometric.model import GeometricCapsNet
 from capsules_np.papers.glom.model import Glom
 from capsules_np.papers.scae.competing import CompetingCapsuleAutoencoder
@@ -20,6 +21,7 @@ __all__ = [
     "CompetingCapsuleAutoencoder",
     "ConstellationAutoencoder",
     "EMCapsNet",
+    "FaceCapsNet",
     "GeometricCapsNet",
     "Glom",
     "Outcome",

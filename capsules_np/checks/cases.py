@@ -19,6 +19,7 @@ from capsules_np.papers.catalogue import nearest_name
 from capsules_np.papers.cnn import cases as cnn
 from capsules_np.papers.em import cases as em
 from capsules_np.papers.geometric import cases as geometric
+from capsules_np.papers.geometric.faces import cases as faces
 from capsules_np.papers.glom import cases as glom
 from capsules_np.papers.scae import cases as scae
 from capsules_np.papers.transforming import cases as transforming
@@ -30,6 +31,7 @@ FOLDERS: tuple[Any, ...] = (
     em,
     attention,
     geometric,
+    faces,
     cnn,
     scae,
     transforming,

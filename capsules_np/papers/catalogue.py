@@ -11,6 +11,7 @@ from capsules_np.papers.cnn import BASELINE_CNN
 from capsules_np.papers.em import EM
 from capsules_np.papers.entry import Entry, Settings
 from capsules_np.papers.geometric import GEOMETRIC
+from capsules_np.papers.geometric.faces import FACES
 from capsules_np.papers.glom import GLOM
 from capsules_np.papers.scae import COMPETING_SCAE, CONSTELLATION, SCAE
 from capsules_np.papers.transforming import TRANSFORMING
@@ -48,6 +49,7 @@ CATALOGUE = {
     "em": EM,
     "attention": ATTENTION,
     "geometric": GEOMETRIC,
+    "faces": FACES,
     "cnn": BASELINE_CNN,
     "constellation": CONSTELLATION,
     "scae": SCAE,

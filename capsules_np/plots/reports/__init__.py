@@ -6,12 +6,14 @@ from matplotlib.figure import Figure
 
 from capsules_np._arrays import Array
 from capsules_np.datasets.split import Split
+from capsules_np.papers.geometric.faces.model import FaceCapsNet
 from capsules_np.papers.glom.model import Glom
 from capsules_np.papers.scae.constellation import ConstellationAutoencoder
 from capsules_np.papers.scae.model import StackedCapsuleAutoencoder
 from capsules_np.papers.transforming.model import TransformingAutoencoder
 from capsules_np.plots.reports.autoencoders import constellation_report, scae_report
 from capsules_np.plots.reports.classifier import classifier_report
+from capsules_np.plots.reports.faces import faces_report
 from capsules_np.plots.reports.glom import glom_report
 from capsules_np.plots.reports.transforming import transforming_report
 from capsules_np.training.checkpoint import Checkpoint
@@ -20,6 +22,7 @@ draw_page = singledispatch(classifier_report)  # chosen by the type of its first
 draw_page.register(ConstellationAutoencoder, constellation_report)
 draw_page.register(StackedCapsuleAutoencoder, scae_report)
 draw_page.register(TransformingAutoencoder, transforming_report)
+draw_page.register(FaceCapsNet, faces_report)
 draw_page.register(Glom, glom_report)
 
 
