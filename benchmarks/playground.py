@@ -15,7 +15,12 @@ from playwright.sync_api import Page, sync_playwright
 MOVES = 40
 READY = "section[aria-busy=false]:visible"
 # For each room, what takes the keys, and a key to press first.
-ROOMS = {"digit": (".pad", "Space"), "routing": (".vote", "Shift"), "scene": (".stamp", "Shift")}
+ROOMS = {
+    "digit": (".pad", "Space"),
+    "routing": (".vote", "Shift"),
+    "scene": ("#scene .stamp", "Shift"),
+    "face": (".part", "Shift"),
+}
 STOPWATCH = """(room) => {
     const section = document.getElementById(room);
     let pressed;

@@ -1,4 +1,4 @@
-"""The three rooms, behind one call that takes JSON and gives JSON."""
+"""The four rooms, behind one call that takes JSON and gives JSON."""
 
 import json
 import zlib
@@ -12,6 +12,7 @@ from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.readers.idx import FILES, read_idx
 from capsules_np.playground import wire
 from capsules_np.playground.digit import DigitRoom
+from capsules_np.playground.face import FaceRoom
 from capsules_np.playground.ink import plainly_like_mnist
 from capsules_np.playground.routing import RoutingRoom
 from capsules_np.playground.scene import SceneRoom
@@ -36,8 +37,9 @@ class Playground:
         )
         stamps = np.array([_most_typical(x[labels == k, :, :, 0]) for k in range(10)])
         scene = SceneRoom(load_bundled("geometric"), load_bundled("cnn"), stamps)
-        routing = RoutingRoom()
-        about = {"digit": digit.about(), "routing": routing.about(), "scene": scene.about()}
+        routing, face = RoutingRoom(), FaceRoom(load_bundled("faces"))
+        about = {"digit": digit.about(), "routing": routing.about()}
+        about |= {"scene": scene.about(), "face": face.about()}
         # It goes with every reply, so that an open page notices a restart with another model.
         self.weights = zlib.crc32(b"".join(p.tobytes() for p in digit.trained.params.values()))
         self.topics: dict[str, Callable[[Json], Json]] = {
@@ -46,6 +48,7 @@ class Playground:
             "picture": digit.picture,
             "routing": routing.answer,
             "scene": scene.answer,
+            "face": face.answer,
         }
 
     def reply(self, topic: str, text: str | bytes) -> tuple[str, bool]:

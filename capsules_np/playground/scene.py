@@ -1,16 +1,19 @@
 """The third room: a scene of digits, parsed by `geometric`, with the CNN's answers beside it."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.datasets.scenes import placed
+from capsules_np.layers.warp import bilinear_forward
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
+from capsules_np.papers.geometric.numbers import Number
+from capsules_np.papers.geometric.parts import patch_offsets
 from capsules_np.papers.geometric.scene import Scene, read_page
 from capsules_np.papers.geometric.votes import as_complex
-from capsules_np.pictures import FRAME
+from capsules_np.pictures import BOX, FRAME
 from capsules_np.playground import wire
 from capsules_np.playground.ink import drawn
 from capsules_np.playground.wire import Json
@@ -19,8 +22,20 @@ from capsules_np.training.checkpoint import Checkpoint
 SIDE = 84  # pixels
 MARGIN = 8  # a digit's middle stays this far from the edge
 MOST_DIGITS = 6
-SAME_DIGIT = 9  # an object this near to a placed digit is its reading
-OPENING = [[3, 22, 24, 0], [4, 61, 28, -70], [7, 42, 62, 150]]  # class, column, row and degrees
+SIZES = (0.7, 3.8)  # the largest digit is nearly as high as the board
+SAME_DIGIT = 9  # an object this near to a placed digit of size 1 is its reading
+NODE_BELOW = 16  # how far below digits of size 1 their number is written
+# Each digit's class, column, row, degrees and size.
+OPENING = [[3, 16, 21, 10, 1], [6, 35, 18, 10, 1], [9, 54, 15, 10, 1], [4, 54, 60, -70, 1.9]]
+
+
+class Window(NamedTuple):
+    """A place where there may be a digit."""
+
+    z: complex
+    size: float
+    placed: int | None = None  # its class, if the user placed it
+    found: int | None = None  # which of the scene's objects it is
 
 
 @dataclass(frozen=True)
@@ -35,11 +50,12 @@ class SceneRoom:
 
     def about(self) -> Json:
         return {
-            "opening": {"digits": OPENING, "strokes": [], "at": [28, 30]},
-            "lesson": "26_agreement_finds_objects",
+            "opening": {"digits": OPENING, "strokes": [], "at": [21, 26]},
+            "lesson": "27_size_and_context",
             "stamps": [wire.packed(stamp) for stamp in self.stamps],
             "side": SIDE,
             "margin": MARGIN,
+            "sizes": SIZES,
             "mostDigits": MOST_DIGITS,
             "patch": self.model.patch_size,
             "spacing": self.model.spacing,
@@ -69,44 +85,57 @@ class SceneRoom:
                 }
                 for it in scene.objects
             ],
-            "rows": self._beside_the_cnn(ink, truth, strokes, scene),
+            "numbers": [_number(number, scene) for number in scene.numbers],
+            "rows": [self._read_by_the_cnn(ink, w) for w in _windows(truth, strokes, scene)],
         }
 
-    def _composed(
-        self, question: Json, strokes: list[Array]
-    ) -> tuple[Array, list[tuple[int, complex]]]:
-        """The scene's ink, and each placed digit's class and centre."""
+    def _composed(self, question: Json, strokes: list[Array]) -> tuple[Array, list[Window]]:
+        """The scene's ink, and a window on each digit that was placed."""
         ink, truth = drawn(strokes, SIDE, SIDE), []
         for digit in wire.listed("digits", question.get("digits"), MOST_DIGITS):
-            degrees = wire.numbers("a digit", digit, (4,), -180, 180)[3:]
+            if isinstance(digit, list) and len(digit) == 4:  # an older address has no sizes
+                digit = [*digit, 1]
+            degrees = wire.numbers("a digit", digit, (5,), -180, 180)[3:4]
             label = wire.integer("a digit's class", digit[0], 0, 9)
             at = wire.numbers("a digit's place", digit[1:3], (2,), MARGIN, SIDE - MARGIN) @ [1, 1j]
-            one = placed(self.stamps[[label]], np.array([label]), at[None], degrees, SIDE)
+            (size,) = wire.numbers("a digit's size", digit[4:], (1,), *SIZES)
+            one = placed(self.stamps[[label]], np.array([label]), at[None], degrees, SIDE, size)
             ink = np.maximum(ink, one.ink)
-            truth.append((label, complex(one.place[0])))
+            truth.append(Window(complex(one.place[0]), size, label))
         return ink, truth
 
-    def _beside_the_cnn(
-        self, ink: Array, truth: list[tuple[int, complex]], strokes: list[Array], scene: Scene
-    ) -> list[Json]:
-        """A row for each digit that was placed, found or drawn. The CNN gets a window on it."""
-        centres = [it.z for it in scene.objects]
-        rows, unclaimed = list[tuple[int | None, int | None, complex]](), [*range(len(centres))]
-        for label, place in truth:
-            near = [k for k in unclaimed if abs(centres[k] - place) < SAME_DIGIT]
-            found = min(near, key=lambda k: abs(centres[k] - place), default=None)
-            unclaimed = [k for k in unclaimed if k != found]
-            rows.append((label, found, place))
-        rows += [(None, k, centres[k]) for k in unclaimed]
-        for middle in (stroke.mean() for stroke in strokes):  # the CNN may read what capsules miss
-            if all(abs(middle - place) > FRAME / 2 for *_, place in rows):
-                rows.append((None, None, middle))
+    def _read_by_the_cnn(self, ink: Array, window: Window) -> Json:
+        """The window is scaled to MNIST's size, and is not rotated."""
+        at = window.z + window.size * (patch_offsets(FRAME, 1) - (0.5 + 0.5j))
+        seen = bilinear_forward(ink[None], at.imag[None], at.real[None])[0].astype(np.float32)
+        p = self.cnn.predict(seen.reshape(1, FRAME, FRAME, 1).clip(0, 1))[0]
+        reading = {"window": wire.packed(seen), "cnn": int(p.argmax()), "p": wire.plain(p.max())}
+        return {"placed": window.placed, "object": window.found} | reading
 
-        padded, shown = np.pad(ink, FRAME), []
-        for known, found, place in rows:
-            top, left = (round(np.clip(x, 0, SIDE)) + FRAME // 2 for x in (place.imag, place.real))
-            window = padded[top : top + FRAME, left : left + FRAME]
-            p = self.cnn.predict(window[None, :, :, None])[0]
-            reading = {"window": wire.packed(window), "cnn": int(p.argmax())}
-            shown.append({"placed": known, "object": found, "p": wire.plain(p.max())} | reading)
-        return shown
+
+def _windows(truth: list[Window], strokes: list[Array], scene: Scene) -> list[Window]:
+    """One on each digit that was placed, found or drawn."""
+    windows, unclaimed = [], dict(enumerate(scene.objects))
+    for window in truth:
+        gap, k = min(((abs(it.z - window.z), k) for k, it in unclaimed.items()), default=(SIDE, -1))
+        if gap < SAME_DIGIT * window.size:
+            window = window._replace(found=k)
+            del unclaimed[k]
+        windows.append(window)
+    windows += [Window(it.z, it.size, found=k) for k, it in unclaimed.items()]
+    for stroke in strokes:  # the CNN may read what the capsules miss
+        if all(abs(stroke.mean() - other.z) > other.size * FRAME / 2 for other in windows):
+            span = max(np.ptp(stroke.real), np.ptp(stroke.imag))
+            windows.append(Window(stroke.mean(), max(1, span / BOX)))
+    return windows
+
+
+def _number(number: Number, scene: Scene) -> Json:
+    digits = [scene.objects[k] for k in number.digits]
+    node = number.z + 1j * number.direction * NODE_BELOW * digits[0].size
+    return {
+        "text": "".join(str(it.kind) for it in digits),
+        "degrees": round(number.degrees),
+        "objects": list(number.digits),
+        "node": np.clip(wire.plain(node, 2), MARGIN / 2, SIDE - MARGIN / 2).tolist(),
+    }

@@ -14,13 +14,15 @@ from capsules_np.plots.style import BLUE, GREY, RED, show_image
 def draw_pose(ax: Axes, pose: Array, colour: str, style: str = "-", width: float = 1.5) -> None:
     """A circle of the pose's size, with a tick at its top."""
     z, q = as_complex(pose)
-    ax.add_patch(Circle((z.real, z.imag), float(abs(q)), fill=False, ec=colour, ls=style, lw=width))
+    ax.add_patch(
+        Circle((pose[0], pose[1]), abs(q).item(), fill=False, ec=colour, ls=style, lw=width)
+    )
     tick = z - 1j * q * np.array([1, 1.15])
     ax.plot(tick.real, tick.imag, color=colour, linewidth=width)
 
 
 def draw_tree(ax: Axes, ink: Array, tree: Tree, title: str = "") -> None:
-    """Each part is a dot, joined to its whole. A part that no accepted whole explains is a cross."""
+    """Each part is a dot, joined to its whole. A part of no accepted whole is a cross."""
     show_image(ax, 0.6 * ink)
     z, explained = np.array([it.z for it in tree.parts], complex), np.zeros(len(tree.parts), bool)
     for it in tree.parts:

@@ -119,21 +119,47 @@ def test_routing_follows_a_drag_a_step_and_a_switch(either, visit):
     assert "16. Routing by attention" in lesson.value.locator("h1").inner_text()
 
 
-def test_a_scene_is_parsed_as_it_is_turned_and_pointed_at(either, visit):
+def test_a_scene_is_parsed_as_it_is_rotated_resized_and_pointed_at(either, visit):
     page = visit(f"{either}#scene")
-    assert part(page, "rows").inner_text().count("✓") == 4
-    start = places(page.locator(".handle"), [(0.5, 0.5)])
-    by_mouse(page, start + places(page.locator(".stamp .reach").first, [(0, 0.5)]))
-    placed, found = (cell.inner_text() for cell in part(page, "rows").locator("td").all()[:2])
-    assert placed == "3at 90°" and found[0] == "3" and 75 < int(found.split()[-1][:-1]) < 105
-    page.mouse.move(*places(page.locator(".stamp .reach").nth(1), [(0.5, 0.5)])[0])
+    assert part(page, "tree").locator("b:not(:empty)").all_inner_texts() == ["369", *"36944"]
+    four = page.locator("#scene .stamp .reach").last
+    page.mouse.click(*places(four, [(0.5, 0.5)])[0])
     assert "chose the 4" in part(page, "chose").inner_text()
+    start = places(page.locator("#scene .handle"), [(0.5, 0.5)])
+    by_mouse(page, start + places(page.locator("#scene .stamp .reach").last, [(0.5, 0.25)]))
+    placed, found = (cell.inner_text() for cell in part(page, "rows").locator("td").all()[9:11])
+    assert placed == "4at 0°" and found[0] == "4"
+    assert 0.6 < float(part(page, "tree").inner_text().split("size")[-1].split()[0]) < 1.6
 
     part(page, "clear").click()
-    assert words(page, "rows") == ["nothing", "here"]
+    assert words(page, "rows") == ["nothing", "here"] and words(page, "tree") == ["no", "number"]
     part(page, "draw").click()
-    by_mouse(page, places(part(page, "board"), [(0.42, 0.4), (0.57, 0.4), (0.48, 0.61)]))
-    assert words(page, "rows")[1][0] == "7"
+    by_mouse(page, places(part(page, "board"), [(0.22, 0.12), (0.75, 0.12), (0.45, 0.88)]))
+    assert words(page, "rows")[1][0] == "7" and words(page, "tree")[0] == "7"
+
+
+def face_presence(page):
+    return float(words(page, "presence")[1])
+
+
+def test_a_face_holds_as_a_whole_and_falls_when_an_eye_is_dragged_away(either, visit):
+    page = visit(f"{either}#face")
+    assert face_presence(page) > 0.85 and words(page, "tree").count("eye") == 2
+    handle = places(page.locator("#face .handle"), [(0.5, 0.5)])
+    by_mouse(page, handle + places(part(page, "board"), [(0.03, 0.5)]))
+    assert face_presence(page) > 0.85 and words(page, "verdict") == ["A", "face"]
+    _, _, degrees, _, radius, *_ = words(page, "tree")
+    assert 85 < int(degrees.rstrip("°,")) < 95 and 82 < int(radius) < 98
+
+    ((x, y),) = places(page.locator(".part .reach").first, [(0.5, 0.5)])
+    by_mouse(page, [(x, y), (x + 130, y + 50)])
+    assert face_presence(page) < 0.55 and "in no whole" in part(page, "tree").inner_text()
+    shared = visit(page.evaluate("location.href"))
+    assert words(shared, "presence") == words(page, "presence")
+    part(page, "hide").click()
+    assert 0.55 < face_presence(page) < 0.8
+    page.get_by_role("button", name="House").click()
+    assert words(page, "verdict") == ["A", "house"]
 
 
 def test_the_address_holds_the_work(either, visit):
@@ -149,9 +175,9 @@ def test_the_address_holds_the_work(either, visit):
     shared.get_by_role("link", name="A digit").click()
     assert words(shared, "label") == ["7"]
     shared.get_by_role("link", name="A scene").click()
-    assert part(shared, "rows").locator("tr").count() == 4
+    assert part(shared, "rows").locator("tr").count() >= 5
     part(shared, "again").click()
-    assert part(shared, "rows").locator("tr").count() == 3
+    assert part(shared, "rows").locator("tr").count() == 4
 
 
 @pytest.mark.parametrize("work", [b"{", b'{"routing": {"votes": 3}}', b'{"routing": 1}'])
@@ -176,8 +202,21 @@ def test_the_keyboard_is_enough(play, visit):
 
     page.get_by_role("link", name="A scene").press("Enter")
     tab_to(page, "A 3 at")
-    by_keys(page, "ArrowRight", "[", "[")
-    assert page.get_by_label("A 3 at 24, 24, turned 20 degrees").count() == 1
+    by_keys(page, "ArrowRight", "[", "[", "+")
+    assert page.get_by_label("A 3 at 18, 21, rotated 30 degrees, size 1.1").count() == 1
+
+    page.get_by_role("link", name="A face").press("Enter")
+    tab_to(page, "The whole")
+    by_keys(page, *"[" * 9, "+", "+")
+    assert face_presence(page) > 0.85
+    tab_to(page, "The eye")
+    before = page.locator(".part").first.bounding_box()
+    by_keys(page, *["ArrowRight"] * 9)  # to the right of the board, and not of the rotated face
+    after = page.locator(".part").first.bounding_box()
+    assert after["x"] > before["x"] + 50 and after["y"] == pytest.approx(before["y"], abs=2)
+    assert face_presence(page) < 0.55
+    by_keys(page, "Delete")
+    assert words(page, "verdict") == ["A", "face"]
 
 
 def test_a_finger_works_at_a_phones_width(play, visit):
@@ -185,7 +224,7 @@ def test_a_finger_works_at_a_phones_width(play, visit):
     part(page, "clear").tap()
     by_finger(page, places(part(page, "pad"), A_SEVEN))
     page.wait_for_selector("[data-name=echo]:text-is('7')")
-    for room, thing in (("Routing", ".vote"), ("A scene", ".stamp")):
+    for room, thing in (("Routing", ".vote"), ("A scene", "#scene .stamp"), ("A face", ".part")):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.get_by_role("link", name=room).tap()
         moved = page.locator(thing).first
@@ -193,6 +232,7 @@ def test_a_finger_works_at_a_phones_width(play, visit):
         by_finger(page, [(x, y), (x, y + 20), (x, y + 40)])
         page.wait_for_timeout(200)
         assert moved.bounding_box()["y"] == pytest.approx(before + 40, abs=3)
+    assert face_presence(page) < 0.55
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 

@@ -10,6 +10,7 @@ TARGETS = {
     "em": 0.985,
     "attention": 0.996,
     "geometric": 0.965,
+    "faces": 0.95,
     "cnn": 0.99,
     "constellation": 0.97,
     "scae": 0.9,

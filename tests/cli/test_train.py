@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from PIL import Image
 from capsules_np import loop
 from capsules_np.datasets import Dataset
 from capsules_np.papers.catalogue import CATALOGUE
+from capsules_np.papers.geometric.faces.scenes import TRAINING
+from capsules_np.papers.geometric.faces.scenes import scenes as face_scenes
 from capsules_np.papers.glom.worms import worm_scenes
 from capsules_np.papers.scae.scenes import constellation_scenes
 from capsules_np.plots import reports
@@ -20,7 +23,11 @@ from capsules_np.training import load_checkpoint, memory
 from capsules_np.training.run import Run
 
 QUICK_MODELS = [name for name in CATALOGUE if name != "paper"]
-SCENES = {"constellation": constellation_scenes, "glom": worm_scenes}
+SCENES = {
+    "constellation": constellation_scenes,
+    "glom": worm_scenes,
+    "faces": partial(face_scenes, TRAINING),
+}
 
 
 def same_run(first, second):

@@ -14,6 +14,7 @@ from capsules_np.course.experiments import (
     ablation,
     agreement,
     attacks,
+    faces,
     few_examples,
     fgsm,
     frames,
@@ -179,7 +180,19 @@ def test_the_linear_baseline_finds_the_pixel_that_tells(rng):
 
 @pytest.mark.parametrize(
     "experiment",
-    [rates, picasso, few_examples, frames, views, attacks, ablation, overlap, parses, agreement],
+    [
+        rates,
+        picasso,
+        few_examples,
+        frames,
+        views,
+        attacks,
+        ablation,
+        overlap,
+        parses,
+        agreement,
+        faces,
+    ],
     ids=lambda module: module.__name__,
 )
 def test_the_record_holds_every_run_that_the_code_describes(experiment):

@@ -121,7 +121,7 @@ def test_the_objects_wait_for_their_share_of_the_run(rng):
         assert all(g.any() != (waiting and name.startswith("objects")) for name, g in grads.items())
 
 
-@pytest.mark.parametrize("name", ["constellation", "scae", "transforming", "glom"])
+@pytest.mark.parametrize("name", ["constellation", "scae", "transforming", "glom", "faces"])
 def test_a_classs_defaults_are_those_of_the_bundled_model(name):
     model = load_bundled(name).model
     sizes = [model.image_shape] if hasattr(model, "image_shape") else []

@@ -194,11 +194,51 @@ def test_any_votes_give_finite_numbers(method, votes, ask):
 
 def test_the_opening_scene_is_parsed_as_it_was_placed(ask):
     answer, digits = ask("scene"), ask("about")["scene"]["opening"]["digits"]
-    for row, (label, x, y, degrees) in zip(answer["rows"], digits, strict=True):
+    for row, (label, x, y, degrees, size) in zip(answer["rows"], digits, strict=True):
         found = answer["objects"][row["object"]]
         assert found["label"] == row["placed"] == label and abs(found["degrees"] - degrees) < 15
-        assert np.hypot(*np.subtract(found["place"], [x, y])) < 2
+        assert np.hypot(*np.subtract(found["place"], [x, y])) < 2 * size
+        assert found["size"] == pytest.approx(size, rel=0.2)
     assert answer["rows"][0]["cnn"] == 3  # which is upright
+    assert [number["text"] for number in answer["numbers"]] == ["369", "4"]
+
+
+@pytest.mark.parametrize("height", [15, 30, 50, 76])
+def test_a_drawn_digit_of_any_size_that_fits_the_board_is_read(height, ask):
+    stroke = np.array(A_THREE) - np.min(A_THREE, axis=0)
+    answer = ask("scene", digits=[], strokes=[(4 + stroke * height / stroke.max()).tolist()])
+    (found,) = answer["objects"]
+    assert found["label"] == 3 and found["size"] == pytest.approx(height / 19, rel=0.3)
+
+
+def test_the_largest_placed_digit_is_read_and_an_older_address_needs_no_size(ask):
+    largest = ask("about")["scene"]["sizes"][1]
+    for digit in ([5, 42, 42, 30, largest], [5, 42, 42, 30]):
+        assert [found["label"] for found in ask("scene", digits=[digit])["objects"]] == [5]
+
+
+def test_each_preset_of_the_face_makes_its_point(ask):
+    presets = ask("about")["face"]["presets"]
+    found = {name: ask("face", parts=parts)["wholes"] for name, parts in presets.items()}
+    kinds = {name: [whole["kind"] for whole in wholes] for name, wholes in found.items() if wholes}
+    assert kinds == {"face": [0], "hidden": [0], "house": [1]}
+
+
+@pytest.mark.parametrize("whole", [[110, 110, 0, 64], [60, 150, 130, 32], [110, 110, -75, 100]])
+def test_the_face_holds_as_a_whole_and_falls_when_an_eye_is_moved(whole, ask):
+    answer = ask("face", whole=whole)
+    (found,) = answer["wholes"]
+    assert answer["presence"][0] > 0.85 and found["parts"] == [0, 1, 2, 3]
+    assert_allclose(found["pose"], whole, atol=5)
+    assert sorted(len(part["votes"]) for part in answer["parts"]) == [1, 1, 2, 2]
+
+    _, *others = ask("about")["face"]["opening"]["parts"]
+    moved = ask("face", whole=whole, parts=[[0, -0.7, 0.25, 0, 0.31], *others])
+    assert moved["presence"][0] < 0.55 and moved["wholes"] == []
+
+
+def test_an_empty_board_has_no_face(ask):
+    assert ask("face", parts=[])["presence"] == [0, 0]
 
 
 def test_a_parts_patch_and_vote_are_where_the_page_draws_them(ask):
@@ -247,6 +287,13 @@ def test_a_digit_that_is_drawn_in_the_scene_is_found(ask):
         ("scene", {"digits": [[1.5, 40, 40, 0]]}, "class must"),
         ("scene", {"digits": [[1, -40, 40, 0]]}, "place must"),
         ("scene", {"digits": [[1, 40, 40, 0]] * 7}, "at most 6"),
+        ("scene", {"digits": [[1, 40, 40, 0, 0]]}, "size must"),
+        ("face", {"whole": [110, 110, 0, 0]}, "the whole's radius must"),
+        ("face", {"whole": None}, "the whole must be 4 numbers"),
+        ("face", {"parts": [[5, 0, 0, 0, 0.3]]}, "kind must"),
+        ("face", {"parts": [[0, 9, 0, 0, 0.3]]}, "position must"),
+        ("face", {"parts": [3]}, "a part must"),
+        ("face", {"parts": [[0, 0, 0, 0, 0.3]] * 5}, "at most 4"),
         ("cellar", {}, "the topic must"),
     ],
 )

@@ -156,6 +156,22 @@ def parse_tree_network() -> None:
     _draw(boxes, arrows)
 
 
+def face_network() -> None:
+    _chain(
+        ("a drawing's ink", PLAIN),
+        "find edges, on\nevery level",
+        ("edges, with poses", CAPSULES),
+        "a perceptron,\nwhich is learned",
+        ("votes for five\nkinds of part", PLAIN),
+        "routing",
+        ("eyes, noses, mouths,\nroofs and walls,\nwith poses", CAPSULES),
+        "relations W,\nwhich are learned",
+        ("votes for two\nkinds of whole", PLAIN),
+        "the same\nrouting",
+        ("faces and houses,\nwith poses", CAPSULES),
+    )
+
+
 def constellation_network(model: ConstellationAutoencoder) -> None:
     points, objects = sum(model.corners), len(model.corners)
     _chain(

@@ -4,6 +4,7 @@ import { readAddress, writeAddress } from "./address.js";
 import { digitRoom } from "./digit.js";
 import { named, tell } from "./dom.js";
 import { ask, inBook, lessonAddress } from "./engine.js";
+import { faceRoom } from "./face.js";
 import { routingRoom } from "./routing.js";
 import { sceneRoom } from "./scene.js";
 
@@ -113,7 +114,7 @@ document.getElementById("loading").hidden = true;
 if (about.error) {
   tell(about.error);
 } else {
-  for (const [name, makeView] of Object.entries({ digit: digitRoom, routing: routingRoom, scene: sceneRoom })) {
+  for (const [name, makeView] of Object.entries({ digit: digitRoom, routing: routingRoom, scene: sceneRoom, face: faceRoom })) {
     rooms[name] = new Room(name, makeView, { ...about[name], mostPoints: about.mostPoints });
   }
   for (const link of document.querySelectorAll("nav a")) {

@@ -1,9 +1,7 @@
-// A scene's parse: the parts, their votes and the objects, and one part in detail.
+// A scene's parse: the parts, their votes, the digits and their numbers, and one part in detail.
 
 import { arrow, bar, html, imageAddress, shown, svg } from "./dom.js";
-
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
-const NO_PARENT = "#8d9bab";
+import { COLOURS, NO_PARENT, branch, edgesNode } from "./tree.js";
 
 export function parseView(room, about) {
   const { parts } = room;
@@ -26,14 +24,31 @@ export function parseView(room, about) {
     ];
   }
 
-  function drawObject({ label, place: [x, y], degrees }) {
+  function drawObject({ label, place: [x, y], degrees, size }) {
     const up = [-Math.sin((degrees * Math.PI) / 180), -Math.cos((degrees * Math.PI) / 180)];
-    const d = arrow([x, y], up.map((part) => 7 * part), 1.4);
+    const d = arrow([x, y], up.map((part) => 7 * size * part), 1.4);
     return [
       svg("path", { d, stroke: "white", "stroke-width": 0.9 }),
       svg("path", { d, stroke: "#1c2733", "stroke-width": 0.4 }),
-      svg("text", { x: x + 9 * up[0], y: y + 9 * up[1] }, label),
+      svg("text", { x: x + (7 * size + 2) * up[0], y: y + (7 * size + 2) * up[1] }, label),
     ];
+  }
+
+  // A number's node hangs below its digits. A digit that stands alone needs none.
+  function drawNumber({ text, node, objects }) {
+    if (objects.length < 2) return [];
+    const d = objects.map((k) => `M${parse.objects[k].place}L${node}`).join("");
+    return [svg("path", { d, stroke: COLOURS[0], "stroke-width": 0.3 }), svg("text", { class: "number", x: node[0], y: node[1] }, text)];
+  }
+
+  function numberNode({ text, degrees, objects }) {
+    const children = objects.map((k) => ({
+      name: parse.objects[k].label,
+      note: `size ${shown(parse.objects[k].size, 1)}`,
+      colour: colourOf(k),
+      children: [edgesNode(parse.owner.filter((owner) => owner === k).length, colourOf(k))],
+    }));
+    return { name: text, note: `read at ${shown(degrees, 0)}°`, children };
   }
 
   function row({ placed, object: k, window, cnn, p }, turned) {
@@ -51,7 +66,8 @@ export function parseView(room, about) {
     parse = answer;
     colours = [];
     parse.rows.forEach(({ object }, k) => object !== null && (colours[object] = COLOURS[k % COLOURS.length]));
-    found.replaceChildren(...[-1, ...parse.objects.keys()].flatMap(drawParts), ...parse.objects.flatMap(drawObject));
+    found.replaceChildren(...[-1, ...parse.objects.keys()].flatMap(drawParts), ...parse.numbers.flatMap(drawNumber), ...parse.objects.flatMap(drawObject));
+    parts.tree.replaceChildren(...(parse.numbers.length ? parse.numbers.map(numberNode) : [{ name: "", note: "no number", colour: NO_PARENT }]).map(branch));
     const none = html("tr", {}, html("td", { colspan: 3 }, parse.z.length ? "no digit found" : "nothing here"));
     parts.rows.replaceChildren(...(parse.rows.length ? parse.rows.map((each, k) => row(each, digits[k]?.[3])) : [none]));
     point();

@@ -1,10 +1,11 @@
-// The third room: placing, turning and drawing digits. parse.js draws what the networks make of them.
+// The third room: placing, rotating, resizing and drawing digits. parse.js draws what the networks make of them.
 
-import { ARROWS, clamp, draggable, html, imageAddress, placeOf, resize, rounded, set, svg } from "./dom.js";
+import { clamp, draggable, html, imageAddress, placeOf, resize, rounded, set, svg } from "./dom.js";
 import { parseView } from "./parse.js";
 import { pen } from "./pen.js";
+import { afterKey, allowed, poseHandle, transformOf } from "./posing.js";
 
-const REACH = 13; // of a digit, in the scene's pixels
+const REACH = 13; // of a digit of size 1, in the scene's pixels
 
 export function sceneRoom(room, about) {
   const { parts } = room;
@@ -19,15 +20,13 @@ export function sceneRoom(room, about) {
   const ink = pen(room, board, { side, width: 2.4, places: 1, mostPoints: about.mostPoints, active: () => drawing });
   const parse = parseView(room, about);
   const digits = svg("g");
-  const handle = svg("g", { class: "handle" }, svg("circle", { class: "grip", r: 4.5 }), svg("circle", { r: 1.8 }),
-    svg("path", { d: "M.9 .3A.95 .95 0 1 1 .6 -.75m0 0v-.55m0 .55h-.55" }));
-  set(board, { viewBox: `-.5 -.5 ${side} ${side}` }).append(ink.path, digits, ...parse.layers, handle, ink.nib);
+  const poseOf = (k) => [...room.state.digits[k].slice(1), 1].slice(0, 4); // an older address has no sizes
+  const handle = poseHandle(board, side, () => ({ pose: poseOf(chosen), frame: board, change: (pose) => change(chosen, pose) }));
+  set(board, { viewBox: `-.5 -.5 ${side} ${side}` }).append(ink.path, digits, ...parse.layers, handle.element, ink.nib);
 
-  function change(k, { x, y, degrees }) {
-    const [label, ...old] = room.state.digits[k];
-    const place = [x ?? old[0], y ?? old[1]].map((at) => rounded(clamp(at, margin, side - margin), 1));
-    const turn = ((Math.round(degrees ?? old[2]) + 540) % 360) - 180;
-    room.set({ digits: room.state.digits.with(k, [label, ...place, turn]) });
+  function change(k, pose) {
+    const within = allowed(pose, { places: [margin, side - margin], sizes: about.sizes, digits: 1 });
+    room.set({ digits: room.state.digits.with(k, [room.state.digits[k][0], ...within]) });
   }
 
   function choose(k) {
@@ -46,29 +45,21 @@ export function sceneRoom(room, about) {
       svg("circle", { class: "reach", r: REACH }), svg("image", { x: -14, y: -14, width: 28, height: 28 }));
     digit.addEventListener("focus", () => choose(k));
     digit.onkeydown = (event) => {
-      const [, x, y, degrees] = room.state.digits[k];
-      const turn = { "[": 10, "]": -10 }[event.key];
-      if (ARROWS[event.key]) change(k, { x: x + 2 * ARROWS[event.key][0], y: y + 2 * ARROWS[event.key][1] });
-      else if (turn) change(k, { degrees: degrees + turn });
+      const pose = afterKey(event, poseOf(k));
+      if (pose) change(k, pose);
       else if (event.key === "Delete" || event.key === "Backspace") {
+        event.preventDefault();
         chosen = k;
         remove();
         (digits.children[chosen] ?? parts.clear).focus();
-      } else return;
-      event.preventDefault();
+      }
     };
     return draggable(digit, board, (start) => {
-      const [, x, y] = room.state.digits[k];
+      const [x, y, ...rest] = poseOf(k);
       choose(k);
-      return (now) => change(k, { x: x + now[0] - start[0], y: y + now[1] - start[1] });
+      return (now) => change(k, [x + now[0] - start[0], y + now[1] - start[1], ...rest]);
     });
   }
-
-  draggable(handle, board, (start) => {
-    const [, x, y, degrees] = room.state.digits[chosen];
-    const bearing = (place) => (Math.atan2(y - place[1], place[0] - x) * 180) / Math.PI;
-    return (now) => change(chosen, { degrees: degrees + bearing(now) - bearing(start) });
-  });
 
   function point(event) {
     room.set({ at: placeOf(event, board).map((x) => rounded(clamp(x, 0, side), 1)) });
@@ -88,7 +79,7 @@ export function sceneRoom(room, about) {
     function onclick() {
       if (room.state.digits.length === about.mostDigits) return;
       [chosen, drawing] = [room.state.digits.length, false];
-      room.set({ digits: [...room.state.digits, [label, ...emptiest(), 0]] });
+      room.set({ digits: [...room.state.digits, [label, ...emptiest(), 0, 1]] });
     }
     parts.stamps.append(html("button", { onclick, "aria-label": `Add a ${label}` }, html("img", { src, alt: "" })));
   });
@@ -113,20 +104,15 @@ export function sceneRoom(room, about) {
       chosen = clamp(chosen, 0, Math.max(0, state.digits.length - 1));
       ink.draw(state.strokes);
       resize(digits, state.digits.length, makeDigit).forEach((digit, k) => {
-        const [label, x, y, degrees] = state.digits[k];
-        set(digit, { transform: `translate(${x} ${y}) rotate(${-degrees})`, tabindex: drawing ? -1 : 0 });
-        set(digit, { "aria-label": `A ${label} at ${x}, ${y}, turned ${degrees} degrees` });
+        const [[label], [x, y, degrees, size]] = [state.digits[k], poseOf(k)];
+        set(digit, { transform: transformOf(poseOf(k)), tabindex: drawing ? -1 : 0 });
+        set(digit, { "aria-label": `A ${label} at ${x}, ${y}, rotated ${degrees} degrees, size ${size}` });
         digit.classList.toggle("chosen", k === chosen && !drawing);
         if (digit.lastChild.getAttribute("href") !== stamps[label]) set(digit.lastChild, { href: stamps[label] });
       });
 
-      handle.style.display = state.digits.length ? "" : "none";
-      if (state.digits.length) {
-        const [, x, y, degrees] = state.digits[chosen];
-        const angle = (degrees * Math.PI) / 180;
-        const at = [x - REACH * Math.sin(angle), y - REACH * Math.cos(angle)];
-        set(handle, { transform: `translate(${at.map((value) => clamp(value, 2, side - 3))})` });
-      }
+      handle.element.style.display = state.digits.length ? "" : "none";
+      if (state.digits.length) handle.place(REACH);
 
       set(board, { tabindex: drawing ? 0 : -1 }).classList.toggle("drawing", drawing);
       [parts.move.ariaPressed, parts.draw.ariaPressed] = [!drawing, drawing];
@@ -134,8 +120,8 @@ export function sceneRoom(room, about) {
       parts.remove.ariaDisabled = isBlank() ? !cleared : !(drawing ? state.strokes : state.digits).length;
       for (const button of parts.stamps.children) button.ariaDisabled = state.digits.length === about.mostDigits;
       parts.how.textContent = drawing
-        ? "Draw digits of any size, from a sixth of the board upwards."
-        : "A tick is a part, and its thread ends at its vote. The colour is the parent that it chose, or grey for none. An arrow shows which way a parent thinks is up.";
+        ? "Draw digits of any size, from a sixth of the board's height to all of it."
+        : "A tick is a part, and its thread ends at its vote. The colour is the parent that it chose, or grey for none. An arrow shows which way a digit thinks is up, and blue lines join the digits of a number.";
       parse.point();
     },
   };

@@ -55,7 +55,7 @@ def outcomes(tree: Tree, truth: Array) -> list[bool]:
     if not len(truth):
         return [bool(tree.wholes)]
     counted = (truth[:, 0] == FACE) | (len(truth) == 1)  # a crowd is scored on its faces
-    return list(matches(tree.rows, truth[counted]).any(axis=0))
+    return [column.any() for column in matches(tree.rows, truth[counted]).T]
 
 
 def bag_of_parts(tree: Tree) -> bool:
@@ -76,7 +76,7 @@ def controls(model: FaceCapsNet, params: Params) -> dict[str, tuple[FaceCapsNet,
 def run(*, case: str, seed: int, scenes: int | None = None) -> dict[str, float]:
     trained, rng = load_bundled("faces"), np.random.default_rng([seed, CASES.index(case)])
     model: Any = trained.model
-    results, others = defaultdict(list), controls(model, trained.params)
+    results, others = defaultdict[str, list[Any]](list), controls(model, trained.params)
     for k in range(scenes or SCENES.get(case, 60)):
         ink, truth = drawing_of(case, k % SLOTS, rng)
         tree = model.read(trained.params, ink)

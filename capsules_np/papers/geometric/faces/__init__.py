@@ -46,6 +46,6 @@ class FindingWholes(GeneratedScenes):
 
 FACES = Entry(
     FaceCapsNet,
-    Settings(epochs=20, batch_size=16, learning_rate=6e-3, shift=0, validation=False),
+    Settings(epochs=60, batch_size=16, learning_rate=6e-3, shift=0, validation=False),
     FindingWholes(),
 )

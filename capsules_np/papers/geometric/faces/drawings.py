@@ -4,6 +4,8 @@ A scene is an array (parts, 7). Each row is a part's kind, its pose (z, q), and 
 Here z is in pixels, and |q| is the part's radius in pixels. A row of kind −1 is empty.
 """
 
+from typing import Any
+
 import numpy as np
 
 from capsules_np._arrays import Array
@@ -19,15 +21,18 @@ def _arc(half_width: float, ends: float, middle: float) -> Array:
     return half_width * x + 1j * (middle + (ends - middle) * x**2)
 
 
+_SQUARE = 0.85 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j, -1 - 1j])
+_CHIMNEY = [0.45 - 0.25j, 0.45 - 0.7j, 0.8 - 0.7j, 0.8 + 0.1j]
+_DOOR = [-0.3 + 0.85j, -0.3, 0.3, 0.3 + 0.85j]
 # Each shape is a few lines through points, column + i·row. None looks the same when it is rotated,
 # since otherwise a part would have no one angle.
-SHAPES = (
+SHAPES: tuple[list[Any], ...] = (
     [_arc(0.95, 0.25, -0.2), _arc(0.95, 0.25, 0.7), _arc(0.8, -0.55, -0.8), [0.2j, 0.3j]],
     [[0.15 - 0.95j, -0.6 + 0.65j, 0.05 + 0.9j, 0.55 + 0.65j]],
     [[-1.15 - 0.4j, 1.15 - 0.4j], _arc(1.15, -0.4, 0.55)],
-    [[-1.2 + 0.55j, -0.7j, 1.2 + 0.55j, -1.2 + 0.55j], [0.45 - 0.25j, 0.45 - 0.7j, 0.8 - 0.7j, 0.8 + 0.1j]],
-    [0.85 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j, -1 - 1j]), [-0.3 + 0.85j, -0.3, 0.3, 0.3 + 0.85j]],
-)  # fmt: skip
+    [[-1.2 + 0.55j, -0.7j, 1.2 + 0.55j, -1.2 + 0.55j], _CHIMNEY],
+    [_SQUARE, _DOOR],
+)
 _SEGMENTS = [np.concatenate([np.c_[line[:-1], line[1:]] for line in shape]) for shape in SHAPES]
 
 

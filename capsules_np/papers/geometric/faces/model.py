@@ -36,7 +36,10 @@ from capsules_np.protocol import Outcome, check_sizes
 
 TO_PIXELS = np.array([UNIT, UNIT, RADIUS, RADIUS], np.float32)  # from the lower layer's poses
 MOST_WHOLES = 2 * CROWD  # that `predict` reports in one scene
-FIRST_LAM = 0.03  # where the upper layer's λ starts
+# The upper layer waits for this share of a run. While the parts' poses are noise, the only votes
+# that can agree are an eye's own two, and its two relations would become one.
+UPPER_STARTS = 0.25
+FIRST_LAM, LAM_RISES_FOR = 0.03, 0.5  # where its λ starts, and for what share of a run that rises
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class LossCache:
     part_poses: SimilarityLossCache
     wholes: MarginLossCache
     whole_poses: SimilarityLossCache
+    started: bool  # whether the upper layer's losses count yet
 
 
 @dataclass(frozen=True)
@@ -78,18 +82,18 @@ class Tree:
 class FaceCapsNet:
     """The network's sizes, and its passes. The lower layer is the digits' network, made smaller."""
 
-    hidden: tuple[int, ...] = (160, 160, 160)
+    hidden: tuple[int, ...] = (192, 192, 192)
     patch_size: int = 11
     edges: int = 10  # of each part, in training
     iterations: int = 3
-    lam: float = 20.0  # this and ε are the upper layer's
-    epsilon: float = 0.1
+    lam: float = 35.0  # this and ε are the upper layer's
+    epsilon: float = 0.01
     penalty: float = 2.0  # for a loose part inside a whole
     part_pose_weight: float = 1.0
     whole_weight: float = 0.2
     whole_pose_weight: float = 0.04
     part_threshold: float = 0.3  # the least presence of a part
-    threshold: float = 0.55  # and of a whole
+    threshold: float = 0.6  # and of a whole
 
     def __post_init__(self) -> None:
         check_sizes(self)
@@ -110,10 +114,9 @@ class FaceCapsNet:
         )
 
     def upper(self, progress: float = 1.0) -> UpperLayer:
-        """λ rises over most of a run. Untrained votes are far apart, and a narrow
-        kernel would give them no gradient.
-        """
-        lam = FIRST_LAM * (self.lam / FIRST_LAM) ** min(1, progress / 0.7)
+        """Untrained votes are far apart, and a narrow kernel would give them no gradient."""
+        risen = min(1, max(0, progress - UPPER_STARTS) / LAM_RISES_FOR)
+        lam = FIRST_LAM * (self.lam / FIRST_LAM) ** risen
         return UpperLayer(self.iterations, lam, self.epsilon, self.penalty)
 
     def forward(
@@ -175,15 +178,17 @@ class FaceCapsNet:
             "accuracy": float(((presence >= self.threshold) == T).all(axis=1).mean()),
         }
         loss = edge_loss + kind_loss + self.part_pose_weight * part_pose_loss
-        loss = loss + self.whole_weight * whole_loss + self.whole_pose_weight * whole_pose_loss
-        cache = LossCache(network, edges, named, part_poses, wholes, whole_poses)
+        if started := progress >= UPPER_STARTS:
+            loss = loss + self.whole_weight * whole_loss + self.whole_pose_weight * whole_pose_loss
+        cache = LossCache(network, edges, named, part_poses, wholes, whole_poses, started)
         return Outcome(float(loss), metrics, state), cache
 
     def loss_backward(self, dloss: float, cache: LossCache) -> Params:
+        dupper = dloss * cache.started
         return self.backward(
             presence_loss_backward(dloss, cache.kinds),
-            margin_loss_backward(self.whole_weight * dloss, cache.wholes),
-            similarity_loss_backward(self.whole_pose_weight * dloss, cache.whole_poses)[:, 0],
+            margin_loss_backward(self.whole_weight * dupper, cache.wholes),
+            similarity_loss_backward(self.whole_pose_weight * dupper, cache.whole_poses)[:, 0],
             similarity_loss_backward(self.part_pose_weight * dloss, cache.part_poses),
             part_loss_backward(dloss, cache.edges),
             cache.network,
@@ -204,8 +209,8 @@ class FaceCapsNet:
         return Tree(edges, parts, routed, candidates, wholes)
 
     def predict(self, params: Params, state: Params, x: Array) -> Array:
-        """Each scene (p, 7) is drawn, and then read. Returns (n, wholes, 6): each whole's kind, pose
-        and presence. Spare rows have the kind −1.
+        """Each scene (p, 7) is drawn, and then read. Returns (n, wholes, 6): each whole's kind,
+        pose and presence. Spare rows have the kind −1.
         """
         check_shape("x", x, ("n", "p", 7))
         found = np.tile(np.array([-1, 0, 0, 0, 0, 0], np.float32), (len(x), MOST_WHOLES, 1))

@@ -1,4 +1,4 @@
-"""A whole's presence: the parts that agree with it count for it, and loose ones count against it."""
+"""A whole's presence: parts that agree count for it, and loose parts count against it."""
 
 from dataclasses import dataclass
 

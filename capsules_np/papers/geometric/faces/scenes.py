@@ -15,10 +15,11 @@ from capsules_np.papers.geometric.votes import as_complex, as_real
 WHOLES = ("face", "house")
 FACE, HOUSE = range(len(WHOLES))
 # Each part's kind, position and radius, in an upright whole of radius 1.
+_EYES = (EYE, -0.45 - 0.42j, 0.31), (EYE, 0.45 - 0.42j, 0.31)
 LAYOUTS = (
-    ((EYE, -0.45 - 0.42j, 0.31), (EYE, 0.45 - 0.42j, 0.31), (NOSE, 0.1j, 0.29), (MOUTH, 0.7j, 0.33)),
+    (*_EYES, (NOSE, 0.1j, 0.29), (MOUTH, 0.7j, 0.33)),
     ((ROOF, -0.46j, 0.5), (WALL, 0.34j, 0.5)),
-)  # fmt: skip
+)
 SLOTS, CROWD = 4, 5  # the most parts in a whole, and the wholes in a crowd
 RADII = (32, 96)  # of a whole, in pixels
 
@@ -26,7 +27,7 @@ RADII = (32, 96)  # of a whole, in pixels
 MOVE, ROTATE, RESIZE, STRETCH = 0.03, np.radians(6), 0.06, 0.06
 WRONG_ANGLES, WRONG_SIZES = (45, 180), (1.6, 2.0)  # degrees either way; times larger or smaller
 
-TRAINING = ("face", "house", "face", "house", "loose parts", "loose parts")
+TRAINING = ("face", "loose parts", "house", "loose parts")
 FOUND = ("face", "crowd", "hidden", "house")
 FAULTS = ("swapped", "rotated", "resized")
 TEST = (*FOUND, *FAULTS, "loose parts")
@@ -99,11 +100,13 @@ def scene_of(
     """
     if case not in TEST:
         raise ValueError(f"case must be one of {TEST}, not {case!r}")
-    if case == "loose parts":
+    if case == "loose parts":  # which often cross, so that a part is learned apart from its setting
         size = 0.35 * abs(_any_pose(rng, radii))
-        q = np.array([_any_pose(rng, (0.75 * size, 1.25 * size)) for _ in range(SLOTS)])
+        q = np.array([_any_pose(rng, (0.6 * size, 1.5 * size)) for _ in range(SLOTS)])
         kinds = rng.integers(len(PARTS), size=SLOTS)
-        return on_page(_rows(kinds, _packed(0.95 * abs(q), rng), q, rng), np.empty((0, 5)), rng)
+        return on_page(
+            _rows(kinds, _packed(rng.uniform(0.55, 1) * abs(q), rng), q, rng), np.empty((0, 5)), rng
+        )
     wholes = {"crowd": [FACE] * (CROWD - 1) + [HOUSE], "house": [HOUSE]}.get(case, [FACE])
     q = np.array([_any_pose(rng, radii) for _ in wholes])
     z = _packed(abs(q), rng)

@@ -1,6 +1,6 @@
 """What the lower layer sees in training: each scene drawn afresh, and a few edges of each part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from capsules_np._arrays import Array
 from capsules_np.papers.geometric.faces.drawings import distances, inked
 from capsules_np.papers.geometric.model import GeometricCapsNet
 from capsules_np.papers.geometric.parts import Parts, find_parts
-from capsules_np.papers.geometric.votes import as_complex, as_real
+from capsules_np.papers.geometric.votes import as_complex, as_real, size_of
 
 SIDE = 80
 RADIUS = 10  # pixels, of a part of size 1, which is then about as large as an MNIST digit
-# One level of the pyramid learns to see parts of these sizes, and to ignore the next two ranges.
-SEEN, TOO_SMALL, TOO_LARGE = (0.52, 1.05), (0.2, 0.42), (1.3, 3.2)
+SEEN = (0.44, 1.25)  # one level of the pyramid learns to see parts of these sizes, and no others
+ABOUT_RIGHT, TOO_SMALL, TOO_LARGE = (0.52, 1.05), (0.2, 0.42), (1.3, 3.2)  # a scene's mean size
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class TrainingView:
 
     patches: Array  # (n p, i, points)
     edges: Parts  # (n p, i)
-    real: Array  # whether an edge is the part's own, (n p, i)
+    real: Array  # whether an edge is the part's own, at a size that this level sees, (n p, i)
     kind: Array  # the parts' kinds, (n, p)
     M: Array  # their true poses, (n, p, 4)
     P: Array  # the true pose of each scene's whole, (n, 4)
@@ -35,18 +35,27 @@ def training_view(
 ) -> TrainingView:
     """Scenes x (n, p, 7), and their wholes' poses (n, 4), each at a new angle and size."""
     wrong = np.where(rng.random((len(x), 1)) < 0.5, TOO_SMALL, TOO_LARGE)
-    seen, P = _redrawn(x, pose, np.broadcast_to(SEEN, wrong.shape), rng)
-    patches, edges = _edges(lower, seen, lower.training_parts, rng)
+    right, P = _redrawn(x, pose, np.broadcast_to(ABOUT_RIGHT, wrong.shape), rng)
+    patches, edges = _edges(lower, right, lower.training_parts, rng)
+
+    other, _ = _redrawn(x, pose, wrong, rng)
     count = max(1, round(lower.negatives * lower.training_parts))
-    false_patches, false = _edges(lower, _redrawn(x, pose, wrong, rng)[0], count, rng)
-    edges = Parts.joined([edges, false])
-    real = edges.present & (np.arange(edges.z.shape[1]) < lower.training_parts)
+    false_patches, false = _edges(lower, other, count, rng)
+    false = replace(false, present=false.present & ~_seen(other).reshape(-1, 1))
+
+    real = np.c_[edges.present & _seen(right).reshape(-1, 1), np.zeros_like(false.present)]
     patches = np.concatenate([patches, false_patches], axis=1)
-    return TrainingView(patches, edges, real, x[..., 0].astype(int), seen[..., 1:5], P)
+    kind = np.where(_seen(right), x[..., 0], -1).astype(int)
+    return TrainingView(patches, Parts.joined([edges, false]), real, kind, right[..., 1:5], P)
+
+
+def _seen(x: Array) -> Array:
+    size = size_of(x[..., 1:5]) / RADIUS
+    return (SEEN[0] < size) & (size < SEEN[1])
 
 
 def _redrawn(x: Array, pose: Array, sizes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Scenes and poses, rotated, centred, and scaled so that the mean part has a size in `sizes`."""
+    """Both, rotated, centred, and scaled so that the parts' mean size is in `sizes`."""
     there = x[..., 0] >= 0
     (z, q), share = as_complex(x[..., 1:5]), there / there.sum(axis=1, keepdims=True)
     size = np.exp(rng.uniform(*np.log(sizes).T) + 2j * np.pi * rng.random(len(x)))

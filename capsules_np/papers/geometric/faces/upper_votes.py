@@ -1,4 +1,4 @@
-"""The upper layer's votes: a part's pose, times a learned relation for each role that it can fill."""
+"""The upper layer's votes: a part's pose, times a learned relation for each of its roles."""
 
 from dataclasses import dataclass
 

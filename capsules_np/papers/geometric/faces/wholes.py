@@ -122,9 +122,9 @@ class UpperLayer:
 
     @classmethod
     def init(cls, rng: np.random.Generator) -> Params:
-        """At first a part takes its whole to be roughly like itself, and somewhere near."""
-        W = normal(cls.shapes()["relations.W"], 1.0, rng) * np.array(
-            [1, 1, 0.3, 0.3, 0.3], np.float32
-        )
+        """At first a part takes its whole to be almost itself. An eye's two roles start side by
+        side, since one that started far behind would lose both eyes to the other.
+        """
+        W = normal(cls.shapes()["relations.W"], 0.1, rng)
         W[..., 2] += 1
         return {"relations.W": W}
