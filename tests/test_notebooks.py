@@ -60,7 +60,7 @@ def test_the_index_lists_exactly_the_tagged_cells_and_each_asserts():
     listed = {
         (row[0].strip("`"), file) for row in ROWS for file in re.findall(r"\((.*?)\)", row[1])
     }
-    assert tagged == listed and len(ROWS) == 78
+    assert tagged == listed and len(ROWS) == 80
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
