@@ -8,11 +8,10 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.inference.parse import geometric_model
 from capsules_np.papers.geometric.feedback import is_dash
-from capsules_np.papers.geometric.objects import find_objects
+from capsules_np.papers.geometric.objects import THRESHOLD, find_objects
 from capsules_np.papers.geometric.page import route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
-FAINT, CLEAR = 0.2, 0.4  # the presence of a second digit that may be there, and of one that is
 MINOR = 0.45  # an object that is smaller than this share of the largest is a note, or clutter
 
 
@@ -27,10 +26,10 @@ def count_digits(ink: Array) -> Count:
     trained = _bundled()
     model = geometric_model(trained)
     page = route_page(model, vote_on_page(model, trained.params, ink))
-    objects = [it for it in find_objects(page, FAINT) if not is_dash(it, page, 1)]
-    largest = max((it.size for it in objects if it.presence > CLEAR), default=0)
+    objects = [it for it in find_objects(page) if not is_dash(it, page, 1)]
+    largest = max((it.size for it in objects), default=0)
     presences = np.array([it.presence for it in objects if it.size > MINOR * largest])
-    if np.sum(presences > CLEAR) > 1:
+    if np.sum(presences > THRESHOLD) > 1:
         return Count.SEVERAL
     return Count.PERHAPS_SEVERAL if len(presences) > 1 else Count.ONE
 

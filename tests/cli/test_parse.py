@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from capsules_np.datasets.scenes import placed
+from capsules_np.papers.geometric.objects import THRESHOLD
 from capsules_np.parsing import parse
 from capsules_np.training import load_bundled
 
@@ -27,7 +28,8 @@ def assert_matches(objects, truth, times=1):
     for it in objects:
         k = truth.labels.tolist().index(int(it["label"]))
         at = (complex(it["x"], it["y"]) + 0.5 + 0.5j) / times - 0.5 - 0.5j
-        assert abs(at - truth.place[k]) < 3 and 0.35 < it["presence"] <= 1
+        assert abs(at - truth.place[k]) < 3 and THRESHOLD < it["presence"] <= 1
+        assert 0.75 < it["size"] / times < 1.3
         period = 180 if truth.labels[k] == 0 else 360  # a 0 is the same either way up
         assert abs((it["degrees"] - truth.degrees[k] + period / 2) % period - period / 2) < 25
 
@@ -39,7 +41,9 @@ def test_each_digit_is_found_with_its_pose_in_the_pictures_pixels(times, dark, s
     status, out, _ = cli("parse", f"scene.{suffix}", "--json")
     (entry,) = json.loads(out)
     assert status == 0 and entry["file"] == f"scene.{suffix}"
-    assert all(list(it) == ["label", "x", "y", "degrees", "presence"] for it in entry["objects"])
+    assert all(
+        list(it) == ["label", "x", "y", "degrees", "presence", "size"] for it in entry["objects"]
+    )
     assert_matches(entry["objects"], truth, times)
 
 
@@ -101,6 +105,48 @@ def test_a_closely_written_number_is_not_one_long_stroke(mnist):
     )
 
 
+def number(mnist, which, degrees=0, size=1, at=0j, side=110):
+    """These test digits in a row, on a page whose middle is 0."""
+    row, count = mnist.test.take(np.array(which)), len(which)
+    along = 19 * (np.arange(count) - (count - 1) / 2) * np.exp(-1j * np.radians(degrees))
+    at = size * (side * (0.5 + 0.5j) + at + along)
+    images, angles = row.pixels()[..., 0], np.full(count, degrees)
+    return placed(images, row.labels, at, angles, size * side, size).ink
+
+
+@pytest.mark.parametrize(("degrees", "size"), [(0, 1), (90, 1), (180, 1), (0, 3), (-125, 2)])
+def test_a_number_is_read_in_order_at_any_angle_and_size(degrees, size, mnist, cli):
+    picture(1 - number(mnist, [35, 11, 12, 30], degrees, size)).save("2693.png")
+    (entry,) = json.loads(cli("parse", "2693.png", "--json")[1])
+    (found,) = entry["numbers"]
+    assert list(found) == ["text", "x", "y", "degrees", "objects"] and found["text"] == "2693"
+    assert [entry["objects"][k]["label"] for k in found["objects"]] == [2, 6, 9, 3]
+    assert abs(complex(found["x"], found["y"]) / size - (55 + 55j)) < 3
+    assert abs((found["degrees"] - degrees + 180) % 360 - 180) < 10
+
+
+@pytest.mark.parametrize("quarter_turns", [0, 1])
+def test_numbers_come_line_by_line_and_a_lone_digit_is_one(quarter_turns, mnist):
+    rows = {-45 - 40j: [0, 1, 4], 50 - 42j: [30, 35], -30 + 0j: [4, 30, 0], 10 + 45j: [35]}
+    page = sum(number(mnist, which, at=at, side=170) for at, which in rows.items())
+    found = parse(np.rot90(page, quarter_turns))
+    assert [it.text for it in found.numbers] == ["724", "32", "437", "2"]
+
+
+def test_a_number_says_which_way_up_its_digits_are(mnist):
+    ink, at = number(mnist, [35, 11, 30]), np.s_[41:69, 47:63]
+    flipped = ink.copy()
+    flipped[at] = ink[at][::-1, ::-1]
+    assert [parse(page).numbers[0].text for page in (ink, flipped)] == ["263", "293"]
+
+
+def test_a_dash_is_no_digit_beside_a_number_but_a_rotated_digit_is(mnist):
+    page = number(mnist, [0, 1, 4], at=-30j) + number(mnist, [30], 80, at=30 + 30j)
+    dash = number(mnist, [2], 75, at=-30 + 30j)
+    assert [it.text for it in parse(page + dash).numbers] == ["724", "3"]
+    assert [it.text for it in parse(dash).numbers] == ["1"]
+
+
 def test_a_line_one_pixel_wide_is_no_noise():
     drawing = Image.new("L", (120, 120), 255)
     ImageDraw.Draw(drawing).line([(30, 25), (85, 22), (52, 100)], 0)
@@ -114,6 +160,12 @@ def test_the_text_and_the_plot_show_the_objects(truth, cli):
     assert np.ptp(np.asarray(Image.open("parse.png").convert("RGB")), axis=2).max() > 100  # colour
 
 
+def test_the_text_lists_a_numbers_digits_under_it(mnist, cli):
+    picture(number(mnist, [0, 1])).save("72.png")
+    lines = cli("parse", "72.png")[1].splitlines()
+    assert [line.partition(" at x ")[0] for line in lines[1:]] == ["  72", "    7", "    2"]
+
+
 def test_a_broken_file_is_named_and_the_others_are_still_read(truth, cli, tmp_path):
     picture(truth.ink, 4).save("good.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "good.png").read_bytes()[:300])
@@ -124,7 +176,7 @@ def test_a_broken_file_is_named_and_the_others_are_still_read(truth, cli, tmp_pa
 
 @pytest.mark.parametrize("side", [21, 60])
 def test_too_many_digits_are_refused_before_any_is_routed(side, mnist, cli, monkeypatch):
-    monkeypatch.setattr("capsules_np.inference.parse.find_objects", None)
+    monkeypatch.setattr("capsules_np.inference.parse.scene_of", None)
     picture(np.tile(mnist.test.pixels(slice(1))[0, :, :, 0], (side, side))).save("full.png")
     status, _, err = cli("parse", "full.png")
     assert status == 2 and "full.png" in err and "400 digits" in err

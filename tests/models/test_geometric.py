@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from capsules_np.models import GeometricCapsNet
 from capsules_np.ops import similarity_votes_forward, top_down_forward
 from capsules_np.papers.geometric import reference
-from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, route_page, vote_on_page
+from capsules_np.papers.geometric.page import LEAST_LAM, PARTS_OF_A_DIGIT, route_page, vote_on_page
 from capsules_np.papers.geometric.parts import find_parts, gradient, patch_offsets, read_patches
 from capsules_np.papers.geometric.votes import as_complex, as_real
 from capsules_np.routing import kernel_routing_forward, similarity_routing_forward
@@ -126,7 +126,7 @@ def test_a_page_routed_cell_by_cell_is_routed_as_in_one_piece(params, digit):
     params["voter2.w"] *= 0.3  # so that no vote reaches further than a digit is wide
     page = route_page(MODEL, vote_on_page(MODEL, params, np.tile(digit[0], (2, 3))))
     a = page.p[None] / PARTS_OF_A_DIGIT
-    whole, _ = similarity_routing_forward(page.V[None], a, lam=MODEL.lam)
+    whole, _ = similarity_routing_forward(page.V[None], a, lam=LEAST_LAM)
     assert len(set(page.level)) == 3 and whole.max() > 0.5
     assert_allclose(page.c[-1], whole[0], atol=0.02)
 

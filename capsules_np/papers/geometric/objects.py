@@ -6,17 +6,20 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.papers.geometric.model import UNIT
-from capsules_np.papers.geometric.page import SPAN, RoutedPage
+from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, SPAN, Neighbours, RoutedPage
 from capsules_np.papers.geometric.votes import as_complex, degrees_of
 
 # Lengths are in MNIST's pixels, and are multiplied by the object's size.
 CLUSTER = 4.0  # votes within this of a cluster's middle belong to it
-APART = 6.0  # no two objects of one size are nearer than this
+SPENT = 6.0  # and those within this start no other
+APART = 8.0  # no two objects are nearer than this
 REACH = 11.0  # an object should explain the parts within this of its centre
 SAME_INK = 2.0  # parts this close, on any levels, sit on the same stroke
-SAME_SIZE = 1.5  # as a ratio
+BESIDE = 32.0  # the furthest that a neighbour can be
+SAME_OBJECT, SAME_WRITING = 1.8, 1.4  # ratios of sizes: of votes in a cluster, and of neighbours
 FEWEST_PARTS = 20  # on one level. Fewer cannot make a whole digit, however well they agree
-THRESHOLD = 0.35  # the least presence of an object
+ENOUGH_PARTS = 35  # on all levels, in perfect agreement
+THRESHOLD, FAINT = 0.27, 0.15  # the least presence of an object alone, and beside a clear one
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,22 @@ def object_of(V: Array, weight: Array, parts: Array) -> Object:
     )
 
 
-def find_objects(page: RoutedPage, threshold: float = THRESHOLD) -> list[Object]:
+def find_objects(page: RoutedPage) -> list[Object]:
     """The most present first. No part belongs to two."""
     clusters, claim = _clusters(page)
     objects = [replace(it, presence=_presence(it, page, claim)) for it in clusters]
-    objects = _explained_away([it for it in objects if it.presence >= threshold], page)
-    return sorted(objects, key=lambda it: -it.presence)
+    objects = sorted((it for it in objects if it.presence > FAINT), key=lambda it: -it.presence)
+    objects = _explained_away(objects, page)
+
+    # Digits that touch hide each other's edges, so a faint one counts if it has a clear neighbour.
+    clear = [it for it in objects if it.presence > THRESHOLD]
+    z, size = np.array([it.z for it in clear], complex), np.array([it.size for it in clear])
+
+    def is_vouched_for(it: Object) -> bool:
+        alike = abs(np.log(size / it.size)) < np.log(SAME_WRITING)
+        return bool(np.any(alike & (abs(z - it.z) < BESIDE * it.size)))
+
+    return [it for it in objects if it.presence > THRESHOLD or is_vouched_for(it)]
 
 
 def _clusters(page: RoutedPage) -> tuple[list[Object], Array]:
@@ -65,18 +78,18 @@ def _clusters(page: RoutedPage) -> tuple[list[Object], Array]:
     """
     c, (z, q) = page.c[-1] * page.p[:, None], as_complex(page.V)
     z, log_size = UNIT * z, np.log(abs(q))
-    spent, clusters = c < 0.15, []
+    spent, clusters = (c < 0.15) | (page.e < 0.01), []
     owner, claim = np.full(len(c), -1), np.zeros(len(c))
     for i, j in np.argwhere(~spent)[np.argsort(-page.e[~spent], kind="stable")]:
         if spent[i, j]:
             continue
         centre, size = z[i, j], abs(q[i, j])
         near = page.around.within(SPAN * size, centre)
-        alike = abs(log_size[near] - log_size[i, j]) < np.log(SAME_SIZE)
+        alike = abs(log_size[near] - log_size[i, j]) < np.log(SAME_OBJECT)
         for _ in range(2):  # move to the middle of the cluster
             weight = c[near] * alike * (abs(z[near] - centre) < CLUSTER * size)
             centre = (weight * z[near]).sum() / weight.sum() if weight.any() else centre
-        spent[near] |= alike & (abs(z[near] - centre) < APART * size)
+        spent[near] |= alike & (abs(z[near] - centre) < SPENT * size)
         won = weight.sum(axis=1) > np.maximum(claim[near], 0.1)  # from any earlier cluster
         if won.any():
             owner[near[won]], claim[near[won]] = len(clusters), weight[won].sum(axis=1)
@@ -86,10 +99,17 @@ def _clusters(page: RoutedPage) -> tuple[list[Object], Array]:
 
 
 def _presence(it: Object, page: RoutedPage, claim: Array) -> float:
-    """The share of the edges round an object, other objects' aside, that chose it.
+    """The geometric mean of two shares: of enough parts that agree, and of the edges round it.
 
-    Each level has its own share, and counts as much as it gave.
+    For m parts that agree perfectly, Σ p c e is about m² / N, which gives us their number.
     """
+    own = it.parts, it.kind
+    agreeing = np.sqrt(PARTS_OF_A_DIGIT * page.p[it.parts] @ (page.c[-1][own] * page.e[own]))
+    return float(np.sqrt(min(1, agreeing / ENOUGH_PARTS) * _share_of_edges(it, page, claim)))
+
+
+def _share_of_edges(it: Object, page: RoutedPage, claim: Array) -> float:
+    """Other objects' edges aside. Each level has its own share, and counts as much as it gave."""
     near = page.around.within(REACH * it.size, it.z)
     taken = np.setdiff1d(near[claim[near] > 0.4], it.parts, assume_unique=True)
     outer = it.parts[abs(page.z[it.parts] - it.z) >= REACH * it.size]
@@ -102,19 +122,25 @@ def _presence(it: Object, page: RoutedPage, claim: Array) -> float:
 
 
 def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
-    """Every level sees the same ink, so one level's 7 may be another's 1. Ink is explained once:
-    the object that explains most of it, and best, is kept, and one that lies on its strokes is not.
+    """Every level sees the same ink, so one level's 7 may hold another's 1, and a row of digits
+    may pass for one large one. Ink is explained once. From the most present object down, one that
+    lies on the strokes of others takes their place only if it explains more than they do together.
     """
+    merit = [it.size * it.presence**1.5 for it in objects]  # its length of stroke, if it is real
+    around, kept = Neighbours(np.array([it.z for it in objects], complex)), set[int]()
+    largest = max((it.size for it in objects), default=0)
+    for k, it in enumerate(objects):
+        near = kept.intersection(around.within(REACH * (it.size + largest), it.z).tolist())
+        rivals = {m for m in near if _overlap(it, objects[m], page)}
+        if merit[k] > sum(merit[m] for m in rivals):
+            kept = kept - rivals | {k}
+    return [objects[k] for k in sorted(kept)]
 
-    def merit(it: Object) -> float:
-        length = np.bincount(page.level[it.parts], abs(page.q[it.parts])).max()
-        return float(length * it.presence)
 
-    explained, kept = np.zeros(len(page.z), bool), []
-    for it in sorted(objects, key=merit, reverse=True):
-        if explained[it.parts].mean() < 0.6:
-            kept.append(it)
-            near = page.around.within(SPAN * it.size, it.z)
-            apart = abs(page.z[near, None] - page.z[it.parts]).min(axis=1)
-            explained[near] |= apart < SAME_INK * np.maximum(it.size, abs(page.q[near]))
-    return kept
+def _overlap(first: Object, second: Object, page: RoutedPage) -> bool:
+    """Whether their centres are too close, or most of one's parts sit on the other's strokes."""
+    size, distance = max(first.size, second.size), abs(first.z - second.z)
+    if not APART * size < distance < REACH * (first.size + second.size):
+        return distance <= APART * size
+    close = abs(page.z[first.parts, None] - page.z[second.parts]) < SAME_INK * size
+    return bool(max(close.any(axis=0).mean(), close.any(axis=1).mean()) > 0.7)

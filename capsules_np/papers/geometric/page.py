@@ -13,7 +13,9 @@ from capsules_np.papers.geometric.routing import kernel, support
 from capsules_np.papers.geometric.votes import size_of
 
 PARTS_OF_A_DIGIT = 70  # about; it stands for N, since we cannot count a digit's own parts yet
-FAINT = 0.25  # a part with less presence is not routed. Most parts are at the wrong scale
+RARER = 1.0  # taken off each logit: 3 parts in 4 are real in training, and far fewer on a page
+ABSENT = 0.3  # a part with less presence is not routed
+LEAST_LAM = 1.5  # a wide kernel trains faster, but a narrower one keeps close digits apart
 SPAN = 26  # pixels of a level. Parts that are further apart than this are not of one digit
 AT_A_TIME = 2048
 
@@ -61,9 +63,9 @@ def vote_on_page(model: GeometricCapsNet, params: Params, ink: Array) -> PageVot
             some = parts.take(rows).enlarged(scale)
             patches = model.patches(image, parts.take(rows))
             votes = model.vote(params, patches, some)
-            p = sigmoid_forward(votes.b)[0] * some.present
+            p = sigmoid_forward(votes.b - RARER)[0] * some.present
             columns = some.z, some.q, np.full(p.shape, level), patches, p, votes.V
-            kept.append([column[p > FAINT] for column in columns])
+            kept.append([column[p > ABSENT] for column in columns])
         edges.append(Neighbours(parts.enlarged(scale).z[parts.present]))
     z, q, levels, seen, p, V = map(np.concatenate, zip(*kept, strict=True))
     return PageVotes(z, q, levels, seen, p, V, edges)
@@ -87,7 +89,7 @@ def route_page(model: GeometricCapsNet, votes: PageVotes) -> RoutedPage:
         for own, near in blocks:  # K is worked out again each round, since keeping it costs more
             origin = V[own[0], 0]  # only gaps count, and far from 0 float32 would lose them
             ours, theirs = ((V[rows] - origin).swapaxes(0, 1) for rows in (own, near))
-            K = kernel(ours, s[own].T, theirs, s[near].T, model.lam)
+            K = kernel(ours, s[own].T, theirs, s[near].T, max(model.lam, LEAST_LAM))
             K[:, own[:, None] == near] = 0
             e[own] = support(K, a[near] * cs[-1][near])
         cs.append(e / (model.epsilon + e.sum(axis=1, keepdims=True)))

@@ -49,7 +49,7 @@ MODELS = {
 }
 
 
-def run(*, steps: int, seed: int, tests: int = 500) -> dict[str, float]:
+def run(*, steps: int, seed: int, tests: int = 400) -> dict[str, float]:
     """Train every model on the same scenes. Score each on digits at any angle and size."""
     train, _, test = digits()
     runs = {

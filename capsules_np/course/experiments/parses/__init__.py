@@ -23,7 +23,7 @@ SCENES: dict[str, Callable[..., Iterator[Truth]]] = {
 }
 RUNS = [{"scene": scene} for scene in ("predict", *SCENES, "nothing")]
 SAME_POSITION = 5  # of MNIST's pixels; a digit is found by an object this near, with its label
-DIGITS, PAGES = 600, 60  # for each seed: the digits in each kind of scene, and the empty pages
+DIGITS, PAGES = 400, 40  # for each seed: the digits in each kind of scene, and the empty pages
 
 
 def by_predict(trained: Checkpoint, some: Split, seed: int) -> dict[str, float]:
@@ -90,7 +90,7 @@ def measure(trained: Checkpoint, some: Split, scene: str, seed: int) -> dict[str
         return some.take(np.linspace(0, len(some) - 1, min(count, len(some))).astype(int))
 
     if scene == "predict":
-        return by_predict(trained, some, seed)
+        return by_predict(trained, spread(4 * DIGITS), seed)
     if scene == "nothing":
         return no_digits(trained, spread(PAGES), seed)
     count = DIGITS // 2 if scene == "one" else DIGITS
