@@ -46,14 +46,18 @@ def routing_animation() -> None:
 
 
 def parsed_scene() -> None:
-    """Four test digits, in dark ink on paper, at four times MNIST's size."""
+    """Four test digits, in dark ink on paper, at four times MNIST's size; and a number."""
     four = load_dataset().test.take(np.array([35, 30, 4, 0]))
     at, degrees = np.array([19 + 20j, 52 + 19j, 20 + 52j, 52 + 52j]), np.array([25, -100, 160, -40])
     ink = placed(four.pixels()[..., 0], four.labels, at, degrees, 72).ink
     paper = Image.fromarray(np.uint8(245 - 215 * ink)).resize((288, 288), Image.Resampling.BICUBIC)
     paper.save(ROOT / "docs" / "scene.png")
-    pixels, axes = np.asarray(paper), panels(3, width=3.5, height=3.75)
-    draw_parse(axes, pixels, pixels.shape, parse(ROOT / "docs" / "scene.png"))
+
+    row = load_dataset().test.take(np.array([35, 11, 12, 30]))
+    at = 100 + 100j + 44 * (np.arange(4) - 1.5) * np.exp(-1j * np.radians(40))
+    pixels = placed(row.pixels()[..., 0], row.labels, at, np.full(4, 40), 200, size=2.3).ink
+    axes = panels(4, width=3, height=3.25)
+    draw_parse(axes, pixels, pixels.shape, parse(pixels))
     plt.savefig(ROOT / "docs" / "parse.png", bbox_inches="tight")
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.inference.parse import geometric_model
 from capsules_np.papers.geometric.feedback import is_dash
-from capsules_np.papers.geometric.objects import THRESHOLD, find_objects
-from capsules_np.papers.geometric.page import route_page, vote_on_page
+from capsules_np.papers.geometric.objects import REACH, Object, find_objects
+from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
+CLEAR = 0.28  # the presence of a digit that is surely there
+LEFT_OVER = 0.2  # more than this, outside the one digit, may be another that was missed
 MINOR = 0.45  # an object that is smaller than this share of the largest is a note, or clutter
 
 
@@ -28,10 +30,18 @@ def count_digits(ink: Array) -> Count:
     page = route_page(model, vote_on_page(model, trained.params, ink))
     objects = [it for it in find_objects(page) if not is_dash(it, page, 1)]
     largest = max((it.size for it in objects), default=0)
-    presences = np.array([it.presence for it in objects if it.size > MINOR * largest])
-    if np.sum(presences > THRESHOLD) > 1:
+    digits = [it for it in objects if it.size > MINOR * largest]
+    if sum(it.presence > CLEAR for it in digits) > 1:
         return Count.SEVERAL
-    return Count.PERHAPS_SEVERAL if len(presences) > 1 else Count.ONE
+    if len(digits) > 1 or (digits and _left_over(digits[0], page) > LEFT_OVER):
+        return Count.PERHAPS_SEVERAL
+    return Count.ONE
+
+
+def _left_over(it: Object, page: RoutedPage) -> float:
+    """Of the parts on the object's own levels, the share that lie outside it, by their presence."""
+    p = page.p * np.isin(page.level, page.level[it.parts])
+    return float(p @ (abs(page.z - it.z) > (REACH + 1) * it.size) / p.sum())
 
 
 @cache

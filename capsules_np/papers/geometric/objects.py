@@ -15,11 +15,11 @@ SPENT = 6.0  # and those within this start no other
 APART = 8.0  # no two objects are nearer than this
 REACH = 11.0  # an object should explain the parts within this of its centre
 SAME_INK = 2.0  # parts this close, on any levels, sit on the same stroke
-BESIDE = 32.0  # the furthest that a neighbour can be
+BESIDE = 36.0  # the furthest that a neighbour can be
 SAME_OBJECT, SAME_WRITING = 1.8, 1.4  # ratios of sizes: of votes in a cluster, and of neighbours
 FEWEST_PARTS = 20  # on one level. Fewer cannot make a whole digit, however well they agree
 ENOUGH_PARTS = 35  # on all levels, in perfect agreement
-THRESHOLD, FAINT = 0.27, 0.15  # the least presence of an object alone, and beside a clear one
+THRESHOLD, FAINT = 0.27, 0.14  # the least presence of an object alone, and beside a clear one
 
 
 @dataclass(frozen=True)
@@ -122,19 +122,35 @@ def _share_of_edges(it: Object, page: RoutedPage, claim: Array) -> float:
 
 
 def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
-    """Every level sees the same ink, so one level's 7 may hold another's 1, and a row of digits
-    may pass for one large one. Ink is explained once. From the most present object down, one that
-    lies on the strokes of others takes their place only if it explains more than they do together.
+    """Every level sees the same ink, so one level's 9 may hold another's 0, and a row of digits may
+    pass for one large one. Ink is explained once. The choice is made twice: the second time, an
+    object counts for up to double if it is as large as its neighbours from the first.
     """
-    merit = [it.size * it.presence**1.5 for it in objects]  # its length of stroke, if it is real
-    around, kept = Neighbours(np.array([it.z for it in objects], complex)), set[int]()
-    largest = max((it.size for it in objects), default=0)
+    z, size = np.array([it.z for it in objects], complex), np.array([it.size for it in objects])
+    presence, around = np.array([it.presence for it in objects]), Neighbours(z)
+    near = [around.within(BESIDE * it.size, it.z) for it in objects]
+    rivals = [set[int]() for _ in objects]
     for k, it in enumerate(objects):
-        near = kept.intersection(around.within(REACH * (it.size + largest), it.z).tolist())
-        rivals = {m for m in near if _overlap(it, objects[m], page)}
-        if merit[k] > sum(merit[m] for m in rivals):
-            kept = kept - rivals | {k}
-    return [objects[k] for k in sorted(kept)]
+        for m in near[k][size[near[k]] <= it.size].tolist():
+            if m != k and _overlap(it, objects[m], page):
+                rivals[k].add(m)
+                rivals[m].add(k)
+
+    merit = size * presence**1.25  # about its length of stroke, times how sure we are of it
+    clear = {k for k in _best_explanation(merit, rivals) if presence[k] > THRESHOLD}
+    for k in range(len(objects)):
+        if others := list(clear.intersection(near[k].tolist()) - rivals[k] - {k}):
+            merit[k] *= 1 + np.exp(-8 * np.log(size[k] / size[others]) ** 2).mean()
+    return [objects[k] for k in sorted(_best_explanation(merit, rivals))]
+
+
+def _best_explanation(merit: Array, rivals: list[set[int]]) -> set[int]:
+    """In order, each object replaces its rivals if it has more merit than they have together."""
+    kept = set[int]()
+    for k, own in enumerate(rivals):
+        if merit[k] > merit[list(kept & own)].sum():
+            kept = kept - own | {k}
+    return kept
 
 
 def _overlap(first: Object, second: Object, page: RoutedPage) -> bool:
