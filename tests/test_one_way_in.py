@@ -10,7 +10,7 @@ from PIL import Image
 
 from capsules_np.cli.play import digit_room
 from capsules_np.datasets import Dataset, Split, load_dataset
-from capsules_np.datasets.background import plain_background
+from capsules_np.datasets.background import has_opposite_ink, plain_background
 from capsules_np.datasets.images import Picture
 from capsules_np.inference.evaluate import images_to_score
 from capsules_np.papers.catalogue import CATALOGUE
@@ -213,7 +213,7 @@ def test_a_named_label_column_is_remembered(cli, toy_arrays):
     assert evaluated(cli, "--checkpoint", "run", "--data", "second.csv")["accuracy"] == 1
 
 
-def test_on_its_own_data_a_model_is_scored_on_what_was_held_out(cli, refused, rng):
+def test_on_its_own_data_a_model_is_scored_on_what_was_held_out(cli, rng):
     x, y = rng.integers(256, size=(60, 10, 10), dtype="u1"), np.arange(60) % 2
     np.savez("noise.npz", x=x, y=y)
     _, out, _ = cli("train", "--model", "cnn", "--data", "noise.npz", "--epochs", 3, "--out", "run")
@@ -223,9 +223,6 @@ def test_on_its_own_data_a_model_is_scored_on_what_was_held_out(cli, refused, rn
     np.savez("a copy.npz", images=x, labels=y)
     Path("shared.npz").write_bytes(Path("run/model.npz").read_bytes())
     assert evaluated(cli, "--checkpoint", "shared.npz", "--data", "a copy.npz")["size"] == 12
-
-    np.savez("noise.npz", x=x[1:], y=y[1:])
-    assert "has changed" in refused("evaluate", "--checkpoint", "run", "--data", "noise.npz")
 
 
 def test_what_fit_learned_from_is_not_scored(cli, refused, toy_arrays):
@@ -258,3 +255,51 @@ def test_more_classes_get_more_epochs(classes, epochs):
     split = Split(np.zeros((1600, 8, 8, 1)), np.arange(1600) % classes, (0, 1))
     data = Dataset(split, split, tuple(map(str, range(classes))))
     assert settings_for(CATALOGUE["small"], data, {}).epochs == epochs
+
+
+@pytest.mark.parametrize("background", [0, 1])
+def test_only_the_ink_decides_whether_an_image_is_inverted(background, mnist):
+    """A frame is not the paper, and dim paper may have either ink."""
+    light_ink = mnist.test.pixels(slice(50))
+    same = np.abs(background - light_ink)
+    framed = same.copy()
+    framed[:, [0, -1]] = framed[:, :, [0, -1]] = 1 - background
+    dim = 0.45 * same + 0.55 * (1 - background)
+    for x in (same, framed, dim):
+        assert not has_opposite_ink(x, background).any()
+        assert has_opposite_ink(x, 1 - background).all() or x is framed
+
+
+def test_training_images_are_left_out_however_the_data_has_changed(cli, refused, rng):
+    x, y = rng.integers(256, size=(70, 10, 10), dtype="u1"), np.arange(70) % 2
+    np.savez("first.npz", x=x[:60], y=y[:60])
+    cli("train", "--model", "cnn", "--data", "first.npz", "--epochs", 1, "--out", "run")
+    Path("shared.npz").write_bytes(Path("run/model.npz").read_bytes())
+    np.savez("more.npz", x=x[::-1] / 255, y=y[::-1])
+    assert evaluated(cli, "--checkpoint", "shared.npz", "--data", "more.npz")["size"] == 12 + 10
+
+    seen = load_dataset("first.npz").train.take(slice(9))
+    np.savez("seen.npz", x=seen.images, y=seen.labels)
+    assert "none held out" in refused("evaluate", "--checkpoint", "run", "--data", "seen.npz")
+
+
+def test_an_array_that_could_be_stored_or_loaded_is_not_guessed(cli, mnist):
+    x = small_digits(mnist, slice(12))[..., None]
+    np.savez("data.npz", x=x.swapaxes(1, 2), y=np.arange(12) % 2)
+    cli(
+        "train",
+        "--model",
+        "cnn",
+        "--data",
+        "data.npz",
+        "--transpose",
+        "--epochs",
+        1,
+        "--out",
+        "run",
+    )
+    trained = load_checkpoint("run/model.npz")
+    with pytest.raises(ValueError, match="transpose="):
+        trained.predict(x)
+    as_stored = trained.predict(x.swapaxes(1, 2), transpose=True)
+    assert_allclose(as_stored, trained.predict(x, transpose=False))

@@ -58,6 +58,7 @@ class CapsNetCache:
 class CapsNet:
     """The network's sizes, and its passes. The defaults are the paper's.
 
+    In `forward`, a layer's name, such as `relu`, holds the cache that its backward pass needs.
     To try an idea, subclass it and replace `capsule_layers`, or the forward and backward
     methods of the squash or of the routing.
     """

@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
         from capsules_np.playground.server import app_for
     except ModuleNotFoundError as error:
         raise InputError(
-            f"the playground needs {error.name}, which comes with the play extra; in the "
+            f"the playground needs the play extra ({error.name} is missing); in the "
             'project\'s folder, type: pip install ".[play]"'
         ) from None
 

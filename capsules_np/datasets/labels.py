@@ -102,7 +102,7 @@ def _slips(
     for usual, *others in alike.values():
         for label in (label for label in others if label not in known):
             count, most, letter = counts[label], counts[usual], _is_letter(usual)
-            if label.split() == usual.split() or _is_rare(count, most, letter):
+            if _as_it_looks(label) == _as_it_looks(usual) or _is_rare(count, most, letter):
                 slips[label] = usual
             elif _is_common(count, most, letter):
                 notes.append(f"{usual!r} and {label!r} are both common, so they are two classes.")
@@ -118,9 +118,14 @@ def _slips(
     return slips
 
 
+def _as_it_looks(label: str) -> str:
+    """Spaces at its ends cannot be seen. Nor can macOS's way of storing é, as e and an accent."""
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
 def _trimmed(label: str) -> str:
     """The label without stray spaces and marks. One that is only marks, or is like .5, is kept."""
-    label = " ".join(unicodedata.normalize("NFC", label).translate(FULL_WIDTH).split())
+    label = _as_it_looks(label).translate(FULL_WIDTH)
     return label if re.match(r"\.\d", label) else label.strip(STRAY) or label
 
 

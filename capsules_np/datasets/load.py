@@ -25,7 +25,7 @@ def load_dataset(
     path: str | Path | None = None,
     *,
     image_size: Shape | int | None = None,
-    label_column: str | None = None,
+    label_column: str | int | None = None,
     hold_out: bool = True,
     encoding: str | None = None,
     row_shape: Shape | None = None,
@@ -45,7 +45,10 @@ def load_dataset(
     both splits are then the whole of it.
     """
     size = (image_size, image_size) if isinstance(image_size, int) else image_size
-    options = Options(size, label_column, encoding, row_shape, class_depth)
+    if isinstance(size, str) or isinstance(row_shape, str):
+        raise InputError("image_size and row_shape are tuples in Python, such as (28, 28)")
+    column = None if label_column is None else str(label_column)
+    options = Options(size, column, encoding, row_shape, class_depth)
     keywords = vars(options) | {"transpose": transpose}
     reading = {key: value for key, value in keywords.items() if value is not None}
     with blamed_on(path or bundled_folder()):
@@ -81,21 +84,22 @@ def _dataset(
 ) -> Dataset:
     notes = list(source.notes)
     steps = _preprocessing_for(source, reading, notes)
-    stored = {"_train" if source.test else "": (source.x, source.y)}
-    stored |= {"_test": source.test} if source.test else {}
+    stored = {"": (source.x, source.y)}  # by the ending of their names in messages: x, or x_train
+    if source.test:
+        stored = {"_train": stored[""], "_test": source.test}
     splits = [steps.apply(x, name=f"x{end}") for end, (x, _) in stored.items()]
     _check_alike(splits[0], splits[-1], scale_is_known=bool(source.pixel_range))
 
     labels = [checked_labels(f"y{end}", y, len(x)) for end, (x, y) in stored.items()]
-    classes, positions = numbered(*labels, notes=notes, known=known)
-    if len(unseen := np.setdiff1d(positions[-1], positions[0])):
+    classes, numbers = numbered(*labels, notes=notes, known=known)
+    if len(unseen := np.setdiff1d(numbers[-1], numbers[0])):
         notes.append(f"The test split has a class with no training image: {classes[unseen[0]]}.")
 
-    sample = replace(splits[0], labels=positions[0]).sample()
+    sample = replace(splits[0], labels=numbers[0]).sample()
     steps = replace(steps, background=plain_background(sample.pixels(), sample.labels))
     splits = [
         replace(split, labels=y, plain_background=steps.background)
-        for split, y in zip(splits, positions, strict=True)
+        for split, y in zip(splits, numbers, strict=True)
     ]
     origin["stored_shape"] = None if source.from_pictures else source.x.shape[1:]
     origin["split_from"] = source.split_from if source.test else ""

@@ -41,11 +41,13 @@ class DataRecord(Preprocessing):
     from_arrays: bool = False  # the data was given to `fit`
     checksum: int  # of the training split
     test_checksum: int | None = None
+    # Of the training images, if the data has no test split of its own: `evaluate` leaves them out.
+    fingerprints: bytes = field(default=b"", repr=False)
 
     @classmethod
     def of(cls, data: Dataset) -> "DataRecord":
         origin = data.origin or Origin(Preprocessing(pixel_range=data.train.pixel_range))
-        checksum = data.train.checksum()
+        checksum, unsplit = data.train.checksum(), data.origin and not origin.split_from
         return cls(
             **vars(origin.preprocessing),
             classes=data.classes,
@@ -58,6 +60,7 @@ class DataRecord(Preprocessing):
             from_arrays=origin.from_arrays,
             checksum=checksum,
             test_checksum=data.test.checksum(),
+            fingerprints=data.train.fingerprints().tobytes() if unsplit else b"",
         )
 
     def model_input(
@@ -162,6 +165,6 @@ class DataRecord(Preprocessing):
 
 def ambiguous_orientation() -> InputError:
     return InputError(
-        "is not stored as the training images were, and those had to be transposed; say whether "
+        "may or may not be upright, since the training images had to be transposed; say whether "
         "these must be too, with --transpose or --no-transpose (in Python, transpose=)"
     )

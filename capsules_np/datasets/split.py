@@ -1,11 +1,12 @@
 """Labelled images in memory, and holding some of them out."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from capsules_np._arrays import Array
+from capsules_np._arrays import Array, pieces
 from capsules_np.datasets.background import with_background
 
 VALIDATION_ONE_IN, TEST_ONE_IN = 12, 5
@@ -48,6 +49,15 @@ class Split:
         """A CRC-32, by which a checkpoint knows its data again."""
         images, labels = np.ascontiguousarray(self.images), self.labels.astype("<i8")
         return zlib.crc32(labels.data, zlib.crc32(images.data))
+
+    def fingerprints(self) -> Array:
+        """A 64-bit hash of each image, which is the same on whatever scale it was stored."""
+        digests = [
+            hashlib.blake2b(image.tobytes(), digest_size=8).digest()
+            for rows in pieces(len(self), 256)
+            for image in np.rint(255 * self.pixels(rows)).astype("<i2")
+        ]
+        return np.frombuffer(b"".join(digests), "<u8")
 
 
 def split_sizes(examples: int, *, limit: int | None, hold_out: bool) -> tuple[int, int]:

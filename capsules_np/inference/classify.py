@@ -67,9 +67,13 @@ def classify_file(
     """One answer for a picture. A table gets one for each row, named FILE:1, FILE:2 and so on."""
     path = Path(file)
     if path.is_dir():
-        raise PathError(file, f"is a folder; name its files, as in {path / '*.png'}")
+        raise PathError(
+            file, f"is a folder; name its files, as in {path / '*.png'}, or `evaluate` it"
+        )
     if holds_arrays(path):
-        raise PathError(file, "holds arrays; save them as CSV, or give it to `evaluate`")
+        raise PathError(
+            file, "holds arrays; give it to `evaluate`, or to Checkpoint.predict in Python"
+        )
     if not is_table(path):
         return [reading_of(read_picture(path), trained, file, thumbnail, flags)]
 

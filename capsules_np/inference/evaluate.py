@@ -7,6 +7,7 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np._errors import InputError, blamed_on
+from capsules_np.datasets.background import has_opposite_ink
 from capsules_np.datasets.images import Picture
 from capsules_np.datasets.labels import checked_labels, numbered
 from capsules_np.datasets.load import mnist_source
@@ -14,7 +15,7 @@ from capsules_np.datasets.readers import Options, Source, read_source
 from capsules_np.datasets.scale import pixel_range
 from capsules_np.datasets.shapes import as_images, row_shape_of
 from capsules_np.datasets.split import Split, split_by_class, split_validation
-from capsules_np.inference.files import Flags, has_training_name, read_for
+from capsules_np.inference.files import Flags, read_for
 from capsules_np.papers.tasks import Classification, GeneratedScenes
 from capsules_np.pictures import FRAME
 from capsules_np.pictures.prepare import like_mnist
@@ -36,7 +37,7 @@ def images_to_score(
         return data_for(trained.name, path, **flags).test
     if trained.data.path and not path:
         notes.append(
-            f"They were trained on {trained.data.path}. Scoring MNIST, since --data is not given."
+            f"The model learned from {trained.data.path}. Scoring MNIST, as --data is not given."
         )
     crop = prepare and trained.data.preparation == "mnist"
 
@@ -60,8 +61,16 @@ def images_to_score(
         if crop and (blank := int((split.images.max(axis=(1, 2, 3)) == 0).sum())):
             notes.append(f"No digit was found in {blank:,} image(s), which are left blank.")
         split = replace(split, labels=_model_labels(trained, y, len(split), notes))
-        if not (source.test or (crop and source.from_pictures and source.split_from)):
-            split = _not_trained_on(trained, split, path or Path(), notes)
+        # Image files that are cropped are read from their test split alone, if they have one.
+        has_test_split = source.test or (source.from_pictures and source.split_from)
+        if not has_test_split:
+            split = _not_trained_on(trained, split, notes)
+    stored = replace(split, plain_background=None).sample().pixels()
+    if (
+        split.plain_background is not None
+        and has_opposite_ink(stored, split.plain_background).any()
+    ):
+        notes.append("Images whose ink is the opposite of the training images' are inverted.")
     return split
 
 
@@ -76,13 +85,13 @@ def _model_labels(trained: Checkpoint, y: Array, count: int, notes: list[str]) -
     if labels.min() < 0:
         raise InputError(
             f"has a class {names[labels.argmin()]!r} that the model was not trained on; "
-            "pass its own data with --data, or train on this"
+            f"give --data its own data ({trained.data.path or 'MNIST or arrays'}), or train on this"
         )
     return labels[positions]
 
 
-def _not_trained_on(trained: Checkpoint, everything: Split, path: Path, notes: list[str]) -> Split:
-    """Of data that has no test split, what the model has not seen. Its checksum tells."""
+def _not_trained_on(trained: Checkpoint, everything: Split, notes: list[str]) -> Split:
+    """Of data that has no test split, the images that the model has not learned from."""
     record, settings = trained.data, trained.settings
     train, test = split_by_class(everything)
     if train.checksum() == record.checksum:
@@ -91,18 +100,19 @@ def _not_trained_on(trained: Checkpoint, everything: Split, path: Path, notes: l
 
     if everything.checksum() == record.checksum:  # it was all given to `fit`, or is a training file
         _, held = split_validation(everything, limit=settings.limit, hold_out=settings.validation)
-        if not len(held):
-            raise InputError("is what the model was trained on, with none held out; give test data")
+        held = replace(held, pixel_range=record.pixel_range)
         notes.append("The model was trained on this data, so only its validation split is scored.")
-        return replace(held, pixel_range=record.pixel_range)
-
-    if has_training_name(trained, path) and path.resolve() == Path(record.path or "").resolve():
-        raise InputError(
-            "has changed since the model was trained on it, so the images that were held out "
-            "cannot be told from the rest; give the data as it was, or only new images"
-        )
-    notes.append("There is no test split, so all of it is scored.")
-    return everything
+    elif record.fingerprints:
+        seen = np.isin(everything.fingerprints(), np.frombuffer(record.fingerprints, "<u8"))
+        held = everything.take(~seen) if seen.any() else everything
+        but = f", but for {seen.sum():,} image(s) that the model was trained on" * bool(seen.any())
+        notes.append(f"There is no test split, so all of it is scored{but}.")
+    else:
+        held = everything
+        notes.append("There is no test split, so all of it is scored, with any training images.")
+    if not len(held):
+        raise InputError("is what the model was trained on, with none held out; give test data")
+    return held
 
 
 def _as_mnist_stores(picture: Picture) -> Array:
@@ -135,7 +145,8 @@ def advice(trained: Checkpoint, test: Split, scores: Array, *, prepared: bool) -
 
     few, (height, width, _) = test.sample(), test.images.shape[1:]
     swapped = replace(few, images=few.images.swapaxes(1, 2))
-    if height == width and task.score(trained.scores(swapped), few.labels) > (1 + score) / 2:
+    half_mended = (1 + score) / 2
+    if height == width and task.score(trained.scores(swapped), few.labels) > half_mended:
         lines.append(
             "It does far better with rows and columns swapped, as in EMNIST: give --transpose, "
             "or --no-transpose if they were swapped already."

@@ -15,7 +15,7 @@ Flags = dict[str, Any]  # keywords of `load_dataset`
 FOR_READERS = ("label_column", "encoding", "row_shape", "class_depth")
 
 
-def has_training_name(trained: Checkpoint, path: Path) -> bool:
+def _has_training_name(trained: Checkpoint, path: Path) -> bool:
     return Path(trained.data.path or "").name == path.resolve().name
 
 
@@ -43,7 +43,7 @@ def read_for(
 
     recorded = {key: record.reading[key] for key in FOR_READERS if key in record.reading}
     column = str(recorded.get("label_column", ""))
-    if has_training_name(trained, path):
+    if _has_training_name(trained, path):
         first, second = record.reading, Flags()
     elif column in ("first", "last") or column.isdecimal():  # which would fit any table
         first, second = Flags(), recorded

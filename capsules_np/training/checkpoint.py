@@ -16,7 +16,7 @@ from capsules_np._errors import InputError, PathError, blamed_on
 from capsules_np._files import DATA_PATH, atomic_write, check_replaceable, read_npz
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.readers import Source
-from capsules_np.datasets.record import GUESSED_SCALE, DataRecord
+from capsules_np.datasets.record import GUESSED_SCALE, DataRecord, ambiguous_orientation
 from capsules_np.datasets.shapes import Shape, as_array
 from capsules_np.datasets.split import Split
 from capsules_np.loop import Learner
@@ -75,6 +75,10 @@ class Checkpoint:
         source = Source(as_array(x, self.input_shape), np.empty(0))
         flags, notes = {} if transpose is None else {"transpose": transpose}, list[str]()
         with blamed_on("x"):
+            # An array of four axes could be as its file had it, or as `load_dataset` gives it.
+            either = source.x.shape[1:] == self.data.stored_shape == self.data.image_shape
+            if either and self.data.transposed and transpose is None:
+                raise ambiguous_orientation()
             images = self.data.model_input(source, self.input_shape, flags, notes)
         for note in notes:
             if note.startswith(GUESSED_SCALE):
@@ -135,14 +139,17 @@ def _is_checkpoint(path: Path) -> bool:
 def _arrays_of(checkpoint: Checkpoint) -> dict[str, Any]:
     learner, path = checkpoint.learner, checkpoint.data.path
     # PureWindowsPath splits at either kind of slash, so any system's path loses its folders.
+    data: dict[str, Any] = asdict(checkpoint.data) | {"path": path and PureWindowsPath(path).name}
+    fingerprints = np.frombuffer(data.pop("fingerprints"), "<u8")
     meta = stored(checkpoint.name, checkpoint.model) | {
         "settings": asdict(checkpoint.settings),
-        "data": asdict(checkpoint.data) | {"path": path and PureWindowsPath(path).name},
+        "data": data,
         "step": learner.step,
         "validation_accuracy": checkpoint.validation_accuracy,
     }
     groups = {"params": learner.params, "state": learner.state}
     groups |= {"adam_m": learner.m, "adam_v": learner.v}
+    groups["data"] = {"fingerprints": fingerprints} if len(fingerprints) else {}
     groups["curves"] = {
         name: np.array(values[: learner.step], np.float32)
         for name, values in checkpoint.curves.items()
@@ -210,7 +217,8 @@ def _with_data_path(checkpoint: Checkpoint, file: Path) -> Checkpoint:
 
 def _checkpoint(meta: dict[str, Any], arrays: Params, model_class: type | None) -> Checkpoint:
     name, model = restored(meta, model_class)
-    data = DataRecord(**with_tuples(meta["data"]))
+    fingerprints = arrays.get("data/fingerprints", np.empty(0)).astype("<u8").tobytes()
+    data = DataRecord(**with_tuples(meta["data"]), fingerprints=fingerprints)
     if len(data.classes) != meta["config"].get("classes", len(data.classes)):
         raise ValueError("its class names do not fit its model")
     step = int(meta["step"])

@@ -46,6 +46,7 @@ def _model(name: str, config: Meta, model_class: type | None) -> Meta:
         gain = 1.0 if config.pop("free_presence", False) else 0.03
         old_values = old_values | {"presence_gain": gain}
     elif kind in ("scae", "competing-scae") and config.pop("independent", False):
+        # One class served both networks. Only the one whose objects compete used these two.
         config = {key: value for key, value in config.items() if key not in ("blocks", "heads")}
     elif name == "scae":
         name = "competing-scae"
@@ -64,7 +65,8 @@ def _data(data: Meta, model_shape: list[int] | None) -> Meta:
     data = {"preparation": "resize", "from_arrays": False, **data}
     reading = dict(data.get("reading", {}))
     if data.pop("readers", 1) == 1 and data["path"] and model_shape:
-        # These runs never transposed or resized arrays, nor took their rows for colour planes.
+        # A file without `readers: 2` is from before arrays could be transposed, resized or taken
+        # for colour planes, so its data must be read without those.
         reading |= {"transpose": False, "row_shape": model_shape}
         if "image_size" in reading:
             reading["image_size"] = model_shape

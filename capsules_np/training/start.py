@@ -80,9 +80,9 @@ def _model_and_settings(
     model: str | Model, data: Dataset, given: Mapping[str, Any], cores: int
 ) -> tuple[str, Model, Settings]:
     entry = entry_named(model) if isinstance(model, str) else entry_for(model)
-    chosen = {key: value for key, value in given.items() if key in SETTINGS}
+    overrides = {key: value for key, value in given.items() if key in SETTINGS}
     changes = {key: value for key, value in given.items() if key not in SETTINGS}
-    settings = settings_for(entry, data, chosen, cores)
+    settings = settings_for(entry, data, overrides, cores)
 
     if isinstance(model, str):
         shade: dict[str, Any] = (
@@ -93,7 +93,8 @@ def _model_and_settings(
     elif changes:
         raise SettingError(next(iter(changes)), "is no setting of a run; give it to the model")
     else:
-        name = (is_ours(type(model)) and nearest_name(model)) or type(model).__name__
+        known_as = nearest_name(model) if is_ours(type(model)) else None
+        name = known_as or type(model).__name__
     if (classes := getattr(model, "classes", len(data.classes))) != len(data.classes):
         raise InputError(
             f"the model has {classes} classes, but y has {len(data.classes)}; build it with "

@@ -76,3 +76,8 @@ def test_numbers_come_in_order_of_value_and_then_words():
     classes, positions = numbered(np.array(["b", "10", "-1"]), np.array(["2", "b"]), notes=[])
     assert classes == ("-1", "2", "10", "b")
     assert [y.tolist() for y in positions] == [[3, 2, 0], [1, 3]]
+
+
+def test_both_unicode_forms_of_an_accent_are_one_class():
+    labels = np.array(["caf\u00e9", "cafe\u0301", "tea"] * 10)
+    assert len(numbered(labels, notes=[])[0]) == 2

@@ -113,3 +113,11 @@ def test_an_npz_of_x_and_y_in_colour(form, rng, tmp_path):
     assert data.classes == ("-1", "4", "9") and np.bincount(data.test.labels).tolist() == [2] * 3
     assert data.train.pixel_range == (x.min(), x.max())
     assert np.array_equal(load_dataset(tmp_path / "data.npz", hold_out=False).test.images, x)
+
+
+def test_keywords_take_python_values(toy_arrays, tmp_path):
+    x, y = toy_arrays["x_train"][:, :, :18].reshape(72, -1), toy_arrays["y_train"]
+    np.savetxt(tmp_path / "t.csv", np.c_[y, x], "%d", ",")
+    assert load_dataset(tmp_path / "t.csv", label_column=1).classes == ("0", "1", "2")
+    with pytest.raises(ValueError, match="tuples in Python"):
+        load_dataset(tmp_path / "t.csv", image_size="14x14")

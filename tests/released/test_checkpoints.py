@@ -55,7 +55,7 @@ def test_the_migration_leaves_no_field_to_a_classs_default(release, name):
     trained = load_checkpoint(HERE / release / f"{name}.npz")
     parts = {"config": trained.model, "settings": trained.settings, "data": trained.data}
     for key, part in parts.items():
-        assert set(meta[key]) == {field.name for field in fields(part)}
+        assert set(meta[key]) == {field.name for field in fields(part)} - {"fingerprints"}
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def classifier_report(
     names = class_names(run.classes, LONGEST_NAME)
     _confusion(confusion, test.labels, scores.argmax(axis=1), names)
     _examples(middle, run, test, scores, names)
-    _mistakes(bottom, test, scores, names)
+    _mistakes(bottom, run, test, scores, names)
 
 
 def _confusion(ax: Axes, labels: Array, predicted: Array, classes: tuple[str, ...]) -> None:
@@ -59,13 +59,14 @@ def _examples(
     others = np.setdiff1d(np.arange(min(len(test), 2 * COLUMNS)), firsts)
     rows = np.concatenate([firsts, others])[:COLUMNS]
     x = test.pixels(rows)
+    ink = run.data.preparation == "mnist"  # any other images are drawn as they are
     above, below = panel.subplots(2, COLUMNS)
     for ax, image in zip(above, x, strict=False):
-        show_image(ax, image)
+        show_image(ax, image, ink=ink)
     if isinstance(run.model, Reconstructs):
         panel.suptitle("Test images, and their reconstructions from the longest capsule")
         for ax, image in zip(below, run.model.reconstruct(run.params, run.state, x), strict=False):
-            show_image(ax, image)
+            show_image(ax, image, ink=ink)
     else:
         panel.suptitle("Test images, and each class's score (this model has no decoder)")
         for ax, row in zip(below, scores[rows], strict=False):
@@ -77,14 +78,16 @@ def _examples(
         ax.set_axis_off()
 
 
-def _mistakes(panel: SubFigure, test: Split, scores: Array, classes: tuple[str, ...]) -> None:
+def _mistakes(
+    panel: SubFigure, run: Checkpoint, test: Split, scores: Array, classes: tuple[str, ...]
+) -> None:
     wrong = np.flatnonzero(scores.argmax(axis=1) != test.labels)
     lead = scores[wrong].max(axis=1) - scores[wrong, test.labels[wrong]]
     worst = wrong[np.argsort(-lead)][:COLUMNS]
     panel.suptitle("The worst mistakes" if len(worst) else "No test image was wrong")
     axes = panel.subplots(1, COLUMNS)
     for ax, row, image in zip(axes, worst, test.pixels(worst), strict=False):
-        show_image(ax, image)
+        show_image(ax, image, ink=run.data.preparation == "mnist")
         true, said = classes[test.labels[row]], classes[scores[row].argmax()]
         ax.set_xlabel(
             f"{true}\nread as {said}" if len(said) < 5 else f"{true}\nas {said}",
