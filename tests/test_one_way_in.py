@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy import ndimage
 
 from capsules_np.cli.play import digit_room
 from capsules_np.datasets import Dataset, Split, load_dataset
@@ -303,3 +304,80 @@ def test_an_array_that_could_be_stored_or_loaded_is_not_guessed(cli, mnist):
         trained.predict(x)
     as_stored = trained.predict(x.swapaxes(1, 2), transpose=True)
     assert_allclose(as_stored, trained.predict(x, transpose=False))
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_overshoot_from_resampling_or_noise_does_not_change_the_scale(white, mnist, rng):
+    trained, x = load_bundled("cnn"), mnist.test.pixels(slice(20))
+    turned = ndimage.rotate(x, 10, axes=(1, 2), reshape=False)
+    for pixels in (turned, x + rng.normal(0, 0.1, x.shape), x + rng.normal(0, 0.2, x.shape)):
+        assert pixels.min() < -0.1
+        expected = trained.model.predict(trained.params, trained.state, pixels.astype("f4"))
+        assert_allclose(trained.predict(white * pixels), expected, atol=1e-4)
+
+
+LEVELS = np.array([0, 1, 2])[np.arange(36) % 3, None, None]
+UNUSUAL_SCALES = {
+    "a bright class on -1..1": lambda noise: 0.6 * noise - 0.95 + 0.65 * LEVELS,
+    "a quiet class about 0": lambda noise: (noise - 0.5) * 0.05 * 8.0**LEVELS,
+    "a dark class in 12 bits": lambda noise: (250 * 4**LEVELS * noise).astype("u2"),
+    "far above 0": lambda noise: (29_000 + 700 * LEVELS + 120 * noise).astype("u2"),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSUAL_SCALES)
+def test_a_training_image_alone_keeps_the_training_scale(kind, cli, rng):
+    x, y = UNUSUAL_SCALES[kind](rng.random((36, 10, 10))), LEVELS.ravel()
+    np.savez("data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    cli("train", "--model", "cnn", "--data", "data.npz", "--epochs", 1, "--out", "run")
+    pixels = load_dataset("data.npz").test.pixels()
+    for trained in (fit("cnn", x, y, 1, 36, progress=False), load_checkpoint("run/model.npz")):
+        expected = trained.model.predict(trained.params, trained.state, pixels)
+        for k in range(3):
+            assert_allclose(trained.predict(x[k : k + 1])[0], expected[k], atol=1e-5)
+    assert_allclose(trained.predict(pixels), expected, atol=1e-5)
+    for k in range(3):
+        np.savetxt("rows.csv", x[k::3].reshape(12, -1), "%.8g", ",")
+        assert_allclose(
+            scores_from(cli, "--checkpoint", "run", "rows.csv"), expected[k::3], atol=1e-4
+        )
+
+
+def test_loaded_test_images_may_overshoot_the_training_extremes(cli, rng):
+    x, y = rng.normal(size=(24, 12, 12, 1)), np.arange(24) % 2
+    test = x.copy()
+    test[0, 0, 0] = x.max() + 0.1
+    np.savez("data.npz", x_train=x, y_train=y, x_test=test, y_test=y)
+    cli("train", "--model", "cnn", "--data", "data.npz", "--epochs", 1, "--out", "run")
+    trained, pixels = load_checkpoint("run/model.npz"), load_dataset("data.npz").test.pixels()
+    assert pixels.max() > 1
+    assert_allclose(trained.predict(pixels), trained.predict(test), atol=1e-5)
+
+
+def test_an_array_that_could_be_on_either_scale_is_not_guessed(cli, rng):
+    x = UNUSUAL_SCALES["a bright class on -1..1"](rng.random((36, 10, 10)))[..., None]
+    np.savez("data.npz", x=x, y=LEVELS.ravel())
+    cli("train", "--model", "cnn", "--data", "data.npz", "--epochs", 1, "--out", "run")
+    trained = load_checkpoint("run/model.npz")
+    with pytest.raises(ValueError, match=r"pixel_range=\(0, 1\) or pixel_range=\(-0\.9"):
+        trained.predict(x[2:3])
+    alone = trained.predict(x[2:3], pixel_range=trained.data.pixel_range)
+    assert_allclose(alone, trained.predict(x)[2:3], atol=1e-5)
+
+
+def test_ink_that_tells_the_class_is_seen_however_the_labels_alternate(mnist):
+    x, y = small_digits(mnist, slice(600)), np.arange(600) % 2
+    np.savez("data.npz", x=np.where(y[:, None, None], 255 - x, x), y=y)
+    assert load_dataset("data.npz").train.plain_background is None
+
+
+def test_transposed_pictures_that_are_not_square_are_not_squashed(cli, rng):
+    x, y = rng.integers(256, size=(20, 12, 20), dtype="u1"), np.arange(20) % 2
+    files = write_pictures("pictures", x, y)
+    flags = "--model", "cnn", "--data", "pictures", "--transpose", "--epochs", 1, "--out", "run"
+    assert cli("train", *flags)[0] == 0
+    trained = load_checkpoint("run/model.npz")
+    pixels = x.swapaxes(1, 2)[..., None] / np.float32(255)
+    expected = trained.model.predict(trained.params, trained.state, pixels)
+    assert_allclose(scores_from(cli, "--checkpoint", "run", *files), expected, atol=1e-4)
+    assert evaluated(cli, "--checkpoint", "run", "--data", "pictures")["size"] == 4

@@ -45,9 +45,8 @@ def plain_background(x: Array, labels: Array) -> float | None:
     border = _ring(x)
     shade = float(np.median(border))
     plain = (np.abs(border - shade) < NEAR).mean(axis=1) > 0.5
-    opposite_by_class = np.bincount(labels, has_opposite_ink(x, shade)) / np.bincount(labels).clip(
-        1
-    )
+    class_sizes = np.bincount(labels).clip(1)
+    opposite_by_class = np.bincount(labels, has_opposite_ink(x, shade)) / class_sizes
     clear = abs(shade - 0.5) > 0.1 and plain.mean() > 0.9 and opposite_by_class.max() < 0.25
     return shade if clear else None
 

@@ -95,7 +95,7 @@ def _dataset(
     if len(unseen := np.setdiff1d(numbers[-1], numbers[0])):
         notes.append(f"The test split has a class with no training image: {classes[unseen[0]]}.")
 
-    sample = replace(splits[0], labels=numbers[0]).sample()
+    sample = replace(splits[0], labels=numbers[0]).sample_of_each_class()
     steps = replace(steps, background=plain_background(sample.pixels(), sample.labels))
     splits = [
         replace(split, labels=y, plain_background=steps.background)

@@ -14,11 +14,15 @@ from capsules_np.datasets.readers import Source
 from capsules_np.datasets.scale import (
     BYTES,
     FAINT,
+    LEAST_WHITE_BYTE,
     UNIT,
     Range,
     faintness_limit,
+    in_unit_range,
+    is_near_unit,
     on_another_scale,
     pixel_range,
+    roughly_within,
 )
 from capsules_np.datasets.shapes import Shape, ambiguous_colours, as_images, by, row_shape_of
 from capsules_np.datasets.split import Split
@@ -35,6 +39,7 @@ class DataRecord(Preprocessing):
     image_shape: Shape  # of a training image, once it was preprocessed
     stored_shape: Shape | None = None  # and before; None for image files
     faint: float = FAINT  # see `on_another_scale`
+    keeps_scale: bool = False  # for new images in 0..1, which lies within the training scale
     preparation: str = "resize"  # of a new picture: "mnist" crops and centres it as MNIST was
     path: str | None = None  # None for the bundled MNIST, and for arrays
     reading: dict[str, Any] = field(default_factory=dict)  # the keywords given to `load_dataset`
@@ -48,12 +53,15 @@ class DataRecord(Preprocessing):
     def of(cls, data: Dataset) -> "DataRecord":
         origin = data.origin or Origin(Preprocessing(pixel_range=data.train.pixel_range))
         checksum, unsplit = data.train.checksum(), data.origin and not origin.split_from
+        images, scale = data.train.images, data.train.pixel_range
         return cls(
             **vars(origin.preprocessing),
             classes=data.classes,
             image_shape=data.image_shape,
             stored_shape=origin.stored_shape,
-            faint=faintness_limit(data.train.sample().pixels()),
+            faint=faintness_limit(images, scale),
+            keeps_scale=is_near_unit(scale)
+            and (origin.from_arrays or bool(in_unit_range(images).any())),
             preparation="mnist" if checksum == MNIST_CHECKSUM else "resize",
             path=origin.path,
             reading=origin.reading,
@@ -69,17 +77,25 @@ class DataRecord(Preprocessing):
         """New images, ready for a model that `takes` this shape, or with None any shape.
 
         They get the training images' preprocessing. That is changed only by the `flags`, which
-        are keywords of `load_dataset`, or where the images are plainly stored in another way.
+        are `pixel_range` and keywords of `load_dataset`, or where the images are plainly stored
+        in another way.
         """
         row_shape = self._row_shape(source.x, flags, notes)
         stored = as_images(source.x, row_shape)
-        stored = stored if source.from_pictures else self._unit_images_rescaled(stored)
+        if "pixel_range" in flags:
+            scale = flags["pixel_range"]
+        elif source.from_pictures:
+            scale = self._scale_of_pictures(stored)
+        else:
+            stored = self._on_training_scale(stored)
+            if (scale := self._scale_of_arrays(stored)) != self.pixel_range:
+                notes.append(self._note_of_rescaling(scale))
         steps = replace(
             self,
             row_shape=row_shape,
             transposed=flags["transpose"] if "transpose" in flags else self._transposed(source),
             image_size=self._image_size(source, takes, flags),
-            pixel_range=self._pixel_range(stored, source.from_pictures, notes),
+            pixel_range=scale,
         )
         split = steps.apply(stored)
         if takes and (shape := split.images.shape[1:]) != takes:
@@ -89,15 +105,40 @@ class DataRecord(Preprocessing):
             )
         return split
 
+    def flags_for_array(self, x: Array, flags: dict[str, Any]) -> dict[str, Any]:
+        """In Python, an array may be as the data's file had it, or as `Split.pixels` gives it.
+
+        The second has four axes. Where the first has too, the `flags` must settle any difference.
+        """
+        as_stored = x.shape[1:] == self.stored_shape
+        if x.ndim != 4 or self.from_arrays:
+            return flags
+        same_shape = as_stored and self.stored_shape == self.image_shape
+        if same_shape and self.transposed and "transpose" not in flags:
+            raise ambiguous_orientation()
+        if "pixel_range" in flags or not self.keeps_scale or in_unit_range(x).mean() <= 0.9:
+            return flags
+        if as_stored:
+            raise InputError(
+                "lies in 0..1, as some training images did on their scale; say which scale it is "
+                "on, with pixel_range=(0, 1) or pixel_range=({:g}, {:g})".format(*self.pixel_range)
+            )
+        return flags | {"pixel_range": UNIT}
+
+    def picture_shape(self, wanted: Shape, flags: dict[str, Any]) -> Shape:
+        """The size to read an image file at, so that it has the `wanted` one once it is upright."""
+        transposed = flags.get("transpose", self.transposed and self.stored_shape is None)
+        return (wanted[1], wanted[0], *wanted[2:]) if transposed and not self.image_size else wanted
+
     def _row_shape(self, x: Array, flags: dict[str, Any], notes: list[str]) -> Shape | None:
-        ours = self.row_shape
-        if not ours or x.shape[1:] != (math.prod(ours),) or "row_shape" in flags:
+        recorded = self.row_shape
+        if not recorded or x.shape[1:] != (math.prod(recorded),) or "row_shape" in flags:
             return row_shape_of(x, self.image_shape, flags.get("row_shape"), notes)
         if "row_shape" not in self.reading and len(x) >= ENOUGH_ROWS:
             found = row_shape_of(x, self.image_size or self.image_shape, None, [])
-            if found and found != ours and sorted(found) == sorted(ours):
-                raise ambiguous_colours(ours, found)
-        return ours
+            if found and found != recorded and sorted(found) == sorted(recorded):
+                raise ambiguous_colours(recorded, found)
+        return recorded
 
     def _transposed(self, source: Source) -> bool:
         """Images that are stored as the training images were have the same orientation."""
@@ -118,49 +159,52 @@ class DataRecord(Preprocessing):
         if takes:
             resize = "image_size" in flags or self.image_size or self.stored_shape is None
             return takes if resize or source.from_pictures else None
-        like_ours = source.x.shape[1:] == self.stored_shape
-        return flags.get("image_size", self.image_size if like_ours else None)
+        as_stored = source.x.shape[1:] == self.stored_shape
+        return flags.get("image_size", self.image_size if as_stored else None)
 
-    def _pixel_range(self, x: Array, from_pictures: bool, notes: list[str]) -> Range:
-        """The training images' range, unless x is plainly on another."""
-        (low, high), own = self.pixel_range, pixel_range(x)
-        if from_pictures:  # the format says what white is, but a file may hold 12 bits in 16
-            white = float(np.iinfo(x.dtype).max)
-            holds_our_values = low >= 0 and 1 < high < white and x.max() <= 1.5 * high
-            return self.pixel_range if holds_our_values else (0.0, white)
-        if x.max() == x.min() == 0 or own == self.pixel_range:
+    def _scale_of_pictures(self, x: Array) -> Range:
+        """The format says what white is, but a file may hold the training data's 12 bits in 16."""
+        (low, high), white = self.pixel_range, float(np.iinfo(x.dtype).max)
+        holds_training_values = low >= 0 and 1 < high < white and roughly_within(x, high)
+        return self.pixel_range if holds_training_values else (0.0, white)
+
+    def _scale_of_arrays(self, x: Array) -> Range:
+        """The training images' scale, unless x is plainly on another."""
+        if not x.any():
             return self.pixel_range
-        if own == UNIT:
-            # On a scale such as -1..1 this is ambiguous. `fit` takes images as it was given them,
-            # and any other model takes 0..1, which is what `Split.pixels` gives.
-            another = not (self.from_arrays and (low < 0 or high < 1 / FAINT))
-        else:
-            cannot_be_bytes = x.dtype == np.uint8 and (low < 0 or high > 2 * 255)
-            another = cannot_be_bytes or on_another_scale(x, self.pixel_range, self.faint)
-        if another and own in (UNIT, BYTES):
-            notes.append(
-                f"The pixels run over {own[0]:g}..{own[1]:g}, and were rescaled to match the "
+        if is_near_unit(self.pixel_range):
+            if not self.keeps_scale and in_unit_range(x).mean() > 0.9:
+                return UNIT
+        elif roughly_within(x, 1):
+            return UNIT
+        if not on_another_scale(x, self.pixel_range, self.faint):
+            return self.pixel_range
+        return BYTES if x.max() >= LEAST_WHITE_BYTE and roughly_within(x, 255) else pixel_range(x)
+
+    def _note_of_rescaling(self, scale: Range) -> str:
+        low, high = self.pixel_range
+        if scale in (UNIT, BYTES):
+            return (
+                f"The pixels run over 0..{scale[1]:g}, and were rescaled to match the "
                 f"model's {low:g}..{high:g}."
             )
-        elif another:
-            notes.append(
-                f"{GUESSED_SCALE} {low:g} to {high:g}, but these run from {own[0]:g} to "
-                f"{own[1]:g}. They were rescaled so that their extremes are black and white."
-            )
-        return own if another else self.pixel_range
+        return (
+            f"{GUESSED_SCALE} {low:g} to {high:g}, but these run from {scale[0]:g} to "
+            f"{scale[1]:g}. They were rescaled so that their extremes are black and white."
+        )
 
-    def _unit_images_rescaled(self, x: Array) -> Array:
-        """Standardised images may lie in 0..1 by chance, but not if their background is outside it.
+    def _on_training_scale(self, x: Array) -> Array:
+        """The images, with any that is on the scale 0..1 brought to the training scale.
 
-        An image that does lie there is then on the scale 0..1, and is brought to the training one.
+        An image on a scale such as -1..1 cannot lie in 0..1 if its background is at -1, so each
+        can be judged alone. Without such a background, they are all left as they are.
         """
         low, high = self.pixel_range
-        if self.background is None or low >= 0 or 0 <= low + self.background * (high - low) <= 1:
+        if not self.keeps_scale or self.background is None:
             return x
-        inside = (x.min(axis=(1, 2, 3)) >= 0) & (x.max(axis=(1, 2, 3)) <= 1)
-        return (
-            np.where(inside[:, None, None, None], low + x * (high - low), x) if inside.any() else x
-        )
+        if 0 <= low + self.background * (high - low) <= 1:
+            return x
+        return np.where(in_unit_range(x)[:, None, None, None], low + x * (high - low), x)
 
 
 def ambiguous_orientation() -> InputError:

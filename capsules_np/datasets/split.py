@@ -41,6 +41,12 @@ class Split:
         """At most 500 of the examples, evenly spaced."""
         return self.take(slice(None, None, 1 + len(self) // 500))
 
+    def sample_of_each_class(self) -> "Split":
+        """About 500 of the examples, with as many of one class as of another, and at least 8."""
+        classes = _shuffled_rows_by_class(self.labels)
+        each = max(8, 500 // len(classes))
+        return self.take(np.concatenate([rows[:each] for rows in classes]))
+
     def background(self) -> float:
         """The median pixel of a sample, in [0, 1]. For MNIST it is 0."""
         return float(np.median(self.sample().pixels()))
@@ -80,9 +86,13 @@ def split_validation(
 
 def split_by_class(everything: Split) -> tuple[Split, Split]:
     """Return (training, test). Every class that has two examples or more is in both."""
-    order = np.random.default_rng(0).permutation(len(everything))
     held_out = np.zeros(len(everything), bool)
-    by_class = order[np.argsort(everything.labels[order], kind="stable")]
-    for rows in np.split(by_class, np.flatnonzero(np.diff(everything.labels[by_class])) + 1):
+    for rows in _shuffled_rows_by_class(everything.labels):
         held_out[rows[: min(len(rows) - 1, max(1, round(len(rows) / TEST_ONE_IN)))]] = True
     return everything.take(~held_out), everything.take(held_out)
+
+
+def _shuffled_rows_by_class(labels: Array) -> list[Array]:
+    order = np.random.default_rng(0).permutation(len(labels))
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    return np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1)

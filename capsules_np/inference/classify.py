@@ -118,7 +118,8 @@ def _like_training_images(picture: Picture, trained: Checkpoint, flags: Flags) -
     if (x == x[0, 0]).all():
         return None
     dtype = np.uint8 if picture.white == 255 else np.uint16
-    stored = np.rint(conform(x, trained.data.image_shape) * np.iinfo(dtype).max).astype(dtype)
+    shape = trained.data.picture_shape(trained.data.image_shape, flags)
+    stored = np.rint(conform(x, shape) * np.iinfo(dtype).max).astype(dtype)
     source = Source(stored[None], np.zeros(1), from_pictures=True)
     return trained.data.model_input(source, trained.input_shape, flags, []).pixels()[0]
 

@@ -34,7 +34,8 @@ def read_for(
     def read(recorded: Flags) -> tuple[Source, Flags]:
         chosen = recorded | flags
         options = Options(**{key: chosen[key] for key in FOR_READERS if key in chosen})
-        source = reader(path, replace(options, image_size=takes or asked or record.image_shape))
+        size = record.picture_shape(takes or asked or record.image_shape, chosen)
+        source = reader(path, replace(options, image_size=size))
         # EMNIST is known by its files' names, so a file with another name may be either way.
         by_name = record.transposed and "transpose" not in record.reading | chosen
         if by_name and not (source.transposed or source.from_pictures):

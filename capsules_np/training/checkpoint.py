@@ -16,7 +16,8 @@ from capsules_np._errors import InputError, PathError, blamed_on
 from capsules_np._files import DATA_PATH, atomic_write, check_replaceable, read_npz
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.readers import Source
-from capsules_np.datasets.record import GUESSED_SCALE, DataRecord, ambiguous_orientation
+from capsules_np.datasets.record import GUESSED_SCALE, DataRecord
+from capsules_np.datasets.scale import Range
 from capsules_np.datasets.shapes import Shape, as_array
 from capsules_np.datasets.split import Split
 from capsules_np.loop import Learner
@@ -64,21 +65,28 @@ class Checkpoint:
         shape = getattr(self.model, "image_shape", None)
         return None if shape is None else tuple(shape)
 
-    def predict(self, x: ArrayLike, *, transpose: bool | None = None) -> Array:
+    def predict(
+        self, x: ArrayLike, *, transpose: bool | None = None, pixel_range: Range | None = None
+    ) -> Array:
         """A classifier's scores (n, classes), for images that are bytes or floats.
 
-        They get the preprocessing that the training images got, and `transpose` overrides that
+        They get the preprocessing that the training images got, and each keyword overrides
         one step. docs/library.md says what the models that do not classify take and give.
         """
         if isinstance(self.entry.task, GeneratedScenes):  # which are not images
             return self.model.predict(self.params, self.state, np.asarray(x))
         source = Source(as_array(x, self.input_shape), np.empty(0))
-        flags, notes = {} if transpose is None else {"transpose": transpose}, list[str]()
+        if pixel_range is not None and not (
+            len(pixel_range) == 2 and pixel_range[0] < pixel_range[1]
+        ):
+            raise InputError("pixel_range must be (black, white), such as (0, 255)")
+        given = {"transpose": transpose, "pixel_range": pixel_range}
+        flags, notes = (
+            {key: value for key, value in given.items() if value is not None},
+            list[str](),
+        )
         with blamed_on("x"):
-            # An array of four axes could be as its file had it, or as `load_dataset` gives it.
-            either = source.x.shape[1:] == self.data.stored_shape == self.data.image_shape
-            if either and self.data.transposed and transpose is None:
-                raise ambiguous_orientation()
+            flags = self.data.flags_for_array(source.x, flags)
             images = self.data.model_input(source, self.input_shape, flags, notes)
         for note in notes:
             if note.startswith(GUESSED_SCALE):

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from capsules_np._errors import InputError
-from capsules_np._files import CHECKPOINT, LOCK, METRICS, REPORT, atomic_write
+from capsules_np._files import CHECKPOINT, DATA_PATH, LOCK, METRICS, REPORT, atomic_write
 from capsules_np.protocol import parameter_count
 from capsules_np.training.config import config_of
 from capsules_np.training.run import Run
@@ -75,7 +75,7 @@ def write_metrics(folder: Path, run: Run, score: float, baseline: tuple[str, flo
 
 
 def _check_contents(folder: Path, resume: bool) -> None:
-    taken = [file for file in (CHECKPOINT, METRICS, REPORT) if (folder / file).exists()]
+    taken = [file for file in (CHECKPOINT, METRICS, REPORT, DATA_PATH) if (folder / file).exists()]
     if resume and CHECKPOINT not in taken:
         raise _nothing_to_resume(folder, None)
     if taken and not resume:

@@ -7,7 +7,7 @@ a class's defaults can improve without changing what an old file means.
 import math
 from typing import Any
 
-from capsules_np.datasets.scale import FAINT
+from capsules_np.datasets.scale import FAINT, is_near_unit
 from capsules_np.papers.catalogue import CATALOGUE, is_ours
 from capsules_np.training.config import OWN, WrongClassError, argument_names
 
@@ -82,5 +82,6 @@ def _data(data: Meta, model_shape: list[int] | None) -> Meta:
         "image_shape": shape,
         "stored_shape": [math.prod(shape)] if transposed else shape,  # not kept, so the likeliest
         "faint": FAINT,
+        "keeps_scale": data["from_arrays"] and is_near_unit(tuple(data["pixel_range"])),
         "test_checksum": None,
     }

@@ -440,10 +440,15 @@ def test_arrays_that_are_not_needed_are_named(d):
     d.are_in("two", TRAIN, TEST)
 
 
-@pytest.mark.parametrize("more", ["train_idx test_idx", "x_val y_val", "test_images test_labels"])
-def test_x_and_y_are_tested_only_on_x_test(more, d):
-    np.savez("d.npz", **d.arrays(["x", "y"]), **d.arrays(more.split()))
+def test_arrays_of_row_numbers_beside_x_and_y_are_not_a_split(d):
+    np.savez("d.npz", **d.arrays(["x", "y", "train_idx", "test_idx"]))
     assert "Not used" in d.are_in("d.npz", ALL)
+
+
+@pytest.mark.parametrize("more", ["x_val y_val", "test_images test_labels"])
+def test_the_test_split_beside_x_train_may_have_any_name(more, d):
+    np.savez("d.npz", **d.arrays(["x_train", "y_train", *more.split()]))
+    d.are_in("d.npz", TRAIN, TEST)
 
 
 def test_arrays_that_cannot_be_used_are_refused(d):

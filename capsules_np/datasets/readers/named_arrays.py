@@ -37,15 +37,6 @@ def named(arrays: Params) -> list[Named]:
     if keys == {"arr_0", "arr_1", "arr_2", "arr_3"}:  # saved with no names, training pair first
         seconds = [[item for item in found if item.role == role][1:2] for role in "xy"]
         return [replace(item, name=parse("test")) if [item] in seconds else item for item in found]
-    for pair in ({"x", "y"}, {"x_train", "y_train"}):
-        if pair <= keys:  # these are tested only on x_test, so no other array is given a split
-            usual = {*pair, "x_test", "y_test"}
-            return [
-                replace(item, name=replace(item.name, split="unused"))
-                if item.name.split and item.title.lower() not in usual
-                else item
-                for item in found
-            ]
     return found
 
 
