@@ -441,7 +441,7 @@ def test_arrays_that_are_not_needed_are_named(d):
 
 
 def test_arrays_of_row_numbers_beside_x_and_y_are_not_a_split(d):
-    np.savez("d.npz", **d.arrays(["x", "y", "train_idx", "test_idx"]))
+    np.savez("d.npz", **d.arrays(["x", "y"]), train_idx=np.arange(40), test_idx=np.arange(40, 60))
     assert "Not used" in d.are_in("d.npz", ALL)
 
 
