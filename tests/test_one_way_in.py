@@ -319,7 +319,7 @@ def test_overshoot_from_resampling_or_noise_does_not_change_the_scale(white, mni
 LEVELS = np.array([0, 1, 2])[np.arange(36) % 3, None, None]
 UNUSUAL_SCALES = {
     "a bright class on -1..1": lambda noise: 0.6 * noise - 0.95 + 0.65 * LEVELS,
-    "a quiet class about 0": lambda noise: (noise - 0.5) * 0.05 * 8.0**LEVELS,
+    "a quiet class about 0": lambda noise: (noise - 0.5) * 0.2 * 8.0**LEVELS,
     "a dark class in 12 bits": lambda noise: (250 * 4**LEVELS * noise).astype("u2"),
     "far above 0": lambda noise: (29_000 + 700 * LEVELS + 120 * noise).astype("u2"),
 }

@@ -47,7 +47,7 @@ def in_unit_range(x: Array) -> Array:
 
 def is_near_unit(scale: Range) -> bool:
     """True for a scale such as -1..1, on which an image could pass for one on the scale 0..1."""
-    return scale != UNIT and FAINT * (scale[1] - scale[0]) < 1
+    return scale != UNIT and (scale[0] < 0 or FAINT * scale[1] < 1)
 
 
 def on_another_scale(x: Array, expected: Range, faint: float = FAINT) -> bool:
