@@ -64,9 +64,13 @@ def classify_file(
     """One answer for a picture. A table gets one for each row, named FILE:1, FILE:2 and so on."""
     path = Path(file)
     if path.is_dir():
-        raise PathError(file, f"is a folder; name its files, as in {path / '*.png'}")
+        raise PathError(
+            file, f"is a folder; name its files, as in {path / '*.png'}, or `evaluate` it"
+        )
     if holds_arrays(path):
-        raise PathError(file, "holds arrays; save them as CSV, or give it to `evaluate`")
+        raise PathError(
+            file, "holds arrays; give it to `evaluate`, or to Checkpoint.predict in Python"
+        )
     if not is_table(path):
         return [reading_of(read_picture(path), trained, file, thumbnail, flags)]
 
@@ -111,7 +115,8 @@ def _like_training_images(picture: Picture, trained: Checkpoint, flags: Flags) -
     if (x == x[0, 0]).all():
         return None
     dtype = np.uint8 if picture.white == 255 else np.uint16
-    stored = np.rint(conform(x, trained.data.image_shape) * np.iinfo(dtype).max).astype(dtype)
+    shape = trained.data.picture_shape(trained.data.image_shape, flags)
+    stored = np.rint(conform(x, shape) * np.iinfo(dtype).max).astype(dtype)
     source = Source(stored[None], np.zeros(1), from_pictures=True)
     return trained.data.model_input(source, trained.input_shape, flags, []).pixels()[0]
 
