@@ -1,11 +1,12 @@
 """Labelled images in memory, and holding some of them out."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from capsules_np._arrays import Array
+from capsules_np._arrays import Array, pieces
 from capsules_np.datasets.background import with_background
 
 VALIDATION_ONE_IN, TEST_ONE_IN = 12, 5
@@ -40,6 +41,12 @@ class Split:
         """At most 500 of the examples, evenly spaced."""
         return self.take(slice(None, None, 1 + len(self) // 500))
 
+    def sample_of_each_class(self) -> "Split":
+        """About 500 of the examples, with as many of one class as of another, and at least 8."""
+        classes = _shuffled_rows_by_class(self.labels)
+        each = max(8, 500 // len(classes))
+        return self.take(np.concatenate([rows[:each] for rows in classes]))
+
     def background(self) -> float:
         """The median pixel of a sample, in [0, 1]. For MNIST it is 0."""
         return float(np.median(self.sample().pixels()))
@@ -48,6 +55,15 @@ class Split:
         """A CRC-32, by which a checkpoint knows its data again."""
         images, labels = np.ascontiguousarray(self.images), self.labels.astype("<i8")
         return zlib.crc32(labels.data, zlib.crc32(images.data))
+
+    def fingerprints(self) -> Array:
+        """A 64-bit hash of each image, which is the same on whatever scale it was stored."""
+        digests = [
+            hashlib.blake2b(image.tobytes(), digest_size=8).digest()
+            for rows in pieces(len(self), 256)
+            for image in np.rint(255 * self.pixels(rows)).astype("<i2")
+        ]
+        return np.frombuffer(b"".join(digests), "<u8")
 
 
 def split_sizes(examples: int, *, limit: int | None, hold_out: bool) -> tuple[int, int]:
@@ -70,9 +86,13 @@ def split_validation(
 
 def split_by_class(everything: Split) -> tuple[Split, Split]:
     """Return (training, test). Every class that has two examples or more is in both."""
-    order = np.random.default_rng(0).permutation(len(everything))
     held_out = np.zeros(len(everything), bool)
-    by_class = order[np.argsort(everything.labels[order], kind="stable")]
-    for rows in np.split(by_class, np.flatnonzero(np.diff(everything.labels[by_class])) + 1):
+    for rows in _shuffled_rows_by_class(everything.labels):
         held_out[rows[: min(len(rows) - 1, max(1, round(len(rows) / TEST_ONE_IN)))]] = True
     return everything.take(~held_out), everything.take(held_out)
+
+
+def _shuffled_rows_by_class(labels: Array) -> list[Array]:
+    order = np.random.default_rng(0).permutation(len(labels))
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    return np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1)

@@ -15,7 +15,7 @@ Flags = dict[str, Any]  # keywords of `load_dataset`
 FOR_READERS = ("label_column", "encoding", "row_shape", "class_depth")
 
 
-def has_training_name(trained: Checkpoint, path: Path) -> bool:
+def _has_training_name(trained: Checkpoint, path: Path) -> bool:
     return Path(trained.data.path or "").name == path.resolve().name
 
 
@@ -34,7 +34,8 @@ def read_for(
     def read(recorded: Flags) -> tuple[Source, Flags]:
         chosen = recorded | flags
         options = Options(**{key: chosen[key] for key in FOR_READERS if key in chosen})
-        source = reader(path, replace(options, image_size=takes or asked or record.image_shape))
+        size = record.picture_shape(takes or asked or record.image_shape, chosen)
+        source = reader(path, replace(options, image_size=size))
         # EMNIST is known by its files' names, so a file with another name may be either way.
         by_name = record.transposed and "transpose" not in record.reading | chosen
         if by_name and not (source.transposed or source.from_pictures):
@@ -43,7 +44,7 @@ def read_for(
 
     recorded = {key: record.reading[key] for key in FOR_READERS if key in record.reading}
     column = str(recorded.get("label_column", ""))
-    if has_training_name(trained, path):
+    if _has_training_name(trained, path):
         first, second = record.reading, Flags()
     elif column in ("first", "last") or column.isdecimal():  # which would fit any table
         first, second = Flags(), recorded

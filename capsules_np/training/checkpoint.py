@@ -17,6 +17,7 @@ from capsules_np._files import DATA_PATH, atomic_write, check_replaceable, read_
 from capsules_np.datasets.bundled import bundled_folder
 from capsules_np.datasets.readers import Source
 from capsules_np.datasets.record import GUESSED_SCALE, DataRecord
+from capsules_np.datasets.scale import Range
 from capsules_np.datasets.shapes import Shape, as_array
 from capsules_np.datasets.split import Split
 from capsules_np.loop import Learner
@@ -64,17 +65,28 @@ class Checkpoint:
         shape = getattr(self.model, "image_shape", None)
         return None if shape is None else tuple(shape)
 
-    def predict(self, x: ArrayLike, *, transpose: bool | None = None) -> Array:
+    def predict(
+        self, x: ArrayLike, *, transpose: bool | None = None, pixel_range: Range | None = None
+    ) -> Array:
         """A classifier's scores (n, classes), for images that are bytes or floats.
 
-        They get the preprocessing that the training images got, and `transpose` overrides that
+        They get the preprocessing that the training images got, and each keyword overrides
         one step. docs/library.md says what the models that do not classify take and give.
         """
         if isinstance(self.entry.task, GeneratedScenes):  # which are not images
             return self.model.predict(self.params, self.state, np.asarray(x))
         source = Source(as_array(x, self.input_shape), np.empty(0))
-        flags, notes = {} if transpose is None else {"transpose": transpose}, list[str]()
+        if pixel_range is not None and not (
+            len(pixel_range) == 2 and pixel_range[0] < pixel_range[1]
+        ):
+            raise InputError("pixel_range must be (black, white), such as (0, 255)")
+        given = {"transpose": transpose, "pixel_range": pixel_range}
+        flags, notes = (
+            {key: value for key, value in given.items() if value is not None},
+            list[str](),
+        )
         with blamed_on("x"):
+            flags = self.data.flags_for_array(source.x, flags)
             images = self.data.model_input(source, self.input_shape, flags, notes)
         for note in notes:
             if note.startswith(GUESSED_SCALE):
@@ -135,14 +147,17 @@ def _is_checkpoint(path: Path) -> bool:
 def _arrays_of(checkpoint: Checkpoint) -> dict[str, Any]:
     learner, path = checkpoint.learner, checkpoint.data.path
     # PureWindowsPath splits at either kind of slash, so any system's path loses its folders.
+    data: dict[str, Any] = asdict(checkpoint.data) | {"path": path and PureWindowsPath(path).name}
+    fingerprints = np.frombuffer(data.pop("fingerprints"), "<u8")
     meta = stored(checkpoint.name, checkpoint.model) | {
         "settings": asdict(checkpoint.settings),
-        "data": asdict(checkpoint.data) | {"path": path and PureWindowsPath(path).name},
+        "data": data,
         "step": learner.step,
         "validation_accuracy": checkpoint.validation_accuracy,
     }
     groups = {"params": learner.params, "state": learner.state}
     groups |= {"adam_m": learner.m, "adam_v": learner.v}
+    groups["data"] = {"fingerprints": fingerprints} if len(fingerprints) else {}
     groups["curves"] = {
         name: np.array(values[: learner.step], np.float32)
         for name, values in checkpoint.curves.items()
@@ -210,7 +225,8 @@ def _with_data_path(checkpoint: Checkpoint, file: Path) -> Checkpoint:
 
 def _checkpoint(meta: dict[str, Any], arrays: Params, model_class: type | None) -> Checkpoint:
     name, model = restored(meta, model_class)
-    data = DataRecord(**with_tuples(meta["data"]))
+    fingerprints = arrays.get("data/fingerprints", np.empty(0)).astype("<u8").tobytes()
+    data = DataRecord(**with_tuples(meta["data"]), fingerprints=fingerprints)
     if len(data.classes) != meta["config"].get("classes", len(data.classes)):
         raise ValueError("its class names do not fit its model")
     step = int(meta["step"])

@@ -25,10 +25,10 @@ _SQUARE = 0.85 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j, -1 - 1j])
 _CHIMNEY = [0.45 - 0.25j, 0.45 - 0.7j, 0.8 - 0.7j, 0.8 + 0.1j]
 _DOOR = [-0.3 + 0.85j, -0.3, 0.3, 0.3 + 0.85j]
 # Each shape is a few lines through points, column + i·row. None looks the same when it is rotated,
-# since otherwise a part would have no one angle.
+# or it would have no one angle. Each is closed, since an open corner looks the same at any size.
 SHAPES: tuple[list[Any], ...] = (
     [_arc(0.95, 0.25, -0.2), _arc(0.95, 0.25, 0.7), _arc(0.8, -0.55, -0.8), [0.2j, 0.3j]],
-    [[0.15 - 0.95j, -0.6 + 0.65j, 0.05 + 0.9j, 0.55 + 0.65j]],
+    [[-0.5 + 0.55j, -0.9j, 0.5 + 0.55j], _arc(0.5, 0.55, 0.85)],
     [[-1.15 - 0.4j, 1.15 - 0.4j], _arc(1.15, -0.4, 0.55)],
     [[-1.2 + 0.55j, -0.7j, 1.2 + 0.55j, -1.2 + 0.55j], _CHIMNEY],
     [_SQUARE, _DOOR],

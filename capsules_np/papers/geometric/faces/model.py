@@ -86,13 +86,13 @@ class FaceCapsNet:
     patch_size: int = 11
     edges: int = 10  # of each part, in training
     iterations: int = 3
-    lam: float = 35.0  # this and ε are the upper layer's
+    lam: float = 40.0  # this and ε are the upper layer's
     epsilon: float = 0.01
     penalty: float = 2.0  # for a loose part inside a whole
     part_pose_weight: float = 1.0
-    whole_weight: float = 0.2
-    whole_pose_weight: float = 0.04
-    part_threshold: float = 0.3  # the least presence of a part
+    whole_weight: float = 0.05
+    whole_pose_weight: float = 0.01
+    part_threshold: float = 0.25  # the least presence of a part
     threshold: float = 0.6  # and of a whole
 
     def __post_init__(self) -> None:
@@ -197,7 +197,8 @@ class FaceCapsNet:
     def read(self, params: Params, ink: Array) -> Tree:
         """The parse tree of a page (height, width), from its ink alone."""
         edges = route_page(self.lower, vote_on_page(self.lower, params, ink))
-        return self.tree_of(params, edges, find_objects(edges, self.part_threshold))
+        parts = [it for it in find_objects(edges) if it.presence >= self.part_threshold]
+        return self.tree_of(params, edges, parts)
 
     def tree_of(self, params: Params, edges: RoutedPage, parts: list[Object]) -> Tree:
         # One empty row is added, so that a page with no parts needs no code of its own.

@@ -105,7 +105,7 @@ def scene_of(
         q = np.array([_any_pose(rng, (0.6 * size, 1.5 * size)) for _ in range(SLOTS)])
         kinds = rng.integers(len(PARTS), size=SLOTS)
         return on_page(
-            _rows(kinds, _packed(rng.uniform(0.55, 1) * abs(q), rng), q, rng), np.empty((0, 5)), rng
+            _rows(kinds, _packed(rng.uniform(0.65, 1) * abs(q), rng), q, rng), np.empty((0, 5)), rng
         )
     wholes = {"crowd": [FACE] * (CROWD - 1) + [HOUSE], "house": [HOUSE]}.get(case, [FACE])
     q = np.array([_any_pose(rng, radii) for _ in wholes])
