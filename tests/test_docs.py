@@ -91,20 +91,12 @@ def test_the_tables_give_the_recorded_figures_and_the_real_defaults(name):
     assert tuple(map(float, cells[1:5])) == expected
 
 
-@pytest.mark.parametrize(
-    ("scene", "measure", "form"),
-    [
-        ("one", "accuracy", "{:.1%}"),
-        ("one", "median angle error", "{:.1f} degrees"),
-        ("one", "median place error", "{:.2f} pixels"),
-        ("three", "found", "{:.1%}"),
-        ("three", "false", "{:.1%}"),
-        ("three", "parts to their own digit", "{:.1%}"),
-    ],
-)
-def test_the_geometric_table_gives_the_recorded_figures(scene, measure, form):
-    figure = form.format(recorded("parses", measure, scene=scene).mean())
-    assert f"| {figure} |" in text("docs/geometric.md")
+@pytest.mark.parametrize("control", ["", "no feedback: ", "one round: "])
+@pytest.mark.parametrize("scene", ["one", "rows, apart", "rows, close", "pairs"])
+def test_the_geometric_tables_give_the_recorded_figures(scene, control):
+    found, false = (recorded("parses", control + key, scene=scene) for key in ("found", "false"))
+    between = ", " if control else " | "
+    assert f"| {found.mean():.1%}{between}{false.mean():.1%} |" in text("docs/geometric.md")
 
 
 def test_the_table_of_claims_gives_the_recorded_figures_and_verdicts():

@@ -77,7 +77,9 @@ def writing(ink: Array, floor: float, sheet: Array) -> Array | None:
         return mark.size * bold * drawn / (1 + 5 * at_rim(mark))
 
     def above(level: float) -> list[Mark]:
-        return _without_leftovers(marks_in(ink, max(level, clutter), reach))
+        marks = marks_in(ink, max(level, clutter), reach)
+        # What lies wholly along the rim is the edge of the sheet, or of a scanner's glass.
+        return _without_leftovers([mark for mark in marks if not rim[mark.box][mark.own].all()])
 
     levels = {max(floor, share * ink.max()) for share in (0.15, 0.45)}
     marks = [mark for level in sorted(levels) for mark in _unframed(above(level))]
@@ -90,6 +92,8 @@ def writing(ink: Array, floor: float, sheet: Array) -> Array | None:
     if any(mark.length > 5 * mark.size and mark.strength < 0.7 * strength for mark in marks[:3]):
         marks = above(max(0.8 * floor, 0.55 * strength))  # above a faint mesh
     marks = _unframed(marks)
+    if not marks:
+        return None
     lead = max(marks, key=weight)
     if lead.strength < 1.35 * floor or _is_speck(lead, marks, max(ink.shape)):
         return None

@@ -126,6 +126,14 @@ def test_several_digits_are_sent_to_parse(number, step, cli):
     assert cli("predict", "0.png")[1] == "0.png: several digits; `capsules-np parse` reads each\n"
 
 
+def test_a_scanners_dark_edge_does_not_hide_faint_writing(cli):
+    page = Image.new("L", (700, 1000), 245)
+    for k in range(6):
+        drawn(page, SHAPES[2 + k], 100 + 30 * k, 200, 24, 1, 170)
+    ImageDraw.Draw(page).line([(350, 0), (650, 0)], 20)
+    assert read(cli, page)[0]["several"]
+
+
 def test_digits_that_touch_get_no_confident_label(cli):
     pages = [Image.new("RGB", (240, 200), "white") for _ in range(10)]
     for k, page in enumerate(pages):

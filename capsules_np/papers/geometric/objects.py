@@ -78,7 +78,7 @@ def _clusters(page: RoutedPage) -> tuple[list[Object], Array]:
     """
     c, (z, q) = page.c[-1] * page.p[:, None], as_complex(page.V)
     z, log_size = UNIT * z, np.log(abs(q))
-    spent, clusters = (c < 0.15) | (page.e < 0.01), []
+    spent, clusters = (c < 0.15) | (page.e < 0.01), list[Object]()
     owner, claim = np.full(len(c), -1), np.zeros(len(c))
     for i, j in np.argwhere(~spent)[np.argsort(-page.e[~spent], kind="stable")]:
         if spent[i, j]:
@@ -156,6 +156,8 @@ def _best_explanation(merit: Array, rivals: list[set[int]]) -> set[int]:
 def _overlap(first: Object, second: Object, page: RoutedPage) -> bool:
     """Whether their centres are too close, or most of one's parts sit on the other's strokes."""
     size, distance = max(first.size, second.size), abs(first.z - second.z)
+    if min(first.size, second.size) < size / 2:  # one would be a mere piece of the other
+        return distance < SPAN / 2 * size
     if not APART * size < distance < REACH * (first.size + second.size):
         return distance <= APART * size
     close = abs(page.z[first.parts, None] - page.z[second.parts]) < SAME_INK * size

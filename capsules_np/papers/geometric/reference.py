@@ -165,10 +165,10 @@ def geometric(
                 y = perceptron(
                     params, "voter", patch(ink, complex(c, r), g / abs(g), size, spacing)
                 )
-                *y, sigma, b = y if levels > 1 else [*y, 0, math.inf]
+                *each, sigma, b = y.tolist() if levels > 1 else [*y, 0, math.inf]
                 x_and_y, q = scale * (np.array([c, r]) + 0.5) - 0.5, scale * g / abs(g)
                 poses.append([*x_and_y / 6, q.real, q.imag])
-                relations.append([[*four, sigma] for four in np.reshape(y, (-1, 4))])
+                relations.append([[*four, sigma] for four in np.reshape(each, (-1, 4))])
                 presences.append(1 / (1 + math.exp(-b)))
         ink = next_level(ink)
     V, a = similarity_votes(np.array([relations]), np.array([poses])), np.array(presences)

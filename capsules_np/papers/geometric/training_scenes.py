@@ -52,7 +52,7 @@ def scenes_from(
         ink = with_upstrokes(ink, pens, rng)
     own = ink
     if sizes != (1, 1) or distortion:
-        size = np.exp(rng.uniform(*np.log(sizes), n))
+        size = np.exp(rng.uniform(np.log(sizes[0]), np.log(sizes[1]), n))
         own = warped(ink, np.zeros(n), size, distortion, rng)
     if neighbours:
         others = _neighbours(ink, size, neighbours, distortion, rng)
@@ -152,6 +152,6 @@ def _noise(ink: Array, rng: np.random.Generator) -> Array:
     n = len(ink)
     grain = rng.standard_normal(ink.shape, np.float32)
     grain = np.where(rng.random((n, 1, 1)) < 0.5, grain, 3.5 * filtered(grain, SMOOTH, SMOOTH))
-    grain = warped(grain, np.zeros(n), 2.5 ** rng.random(n), 0, rng)
+    grain = warped(grain, np.zeros(n), np.power(2.5, rng.random(n)), 0, rng)
     threshold, contrast = rng.uniform([-1, 0.4], [1.2, 3], (n, 1, 1, 2)).transpose(3, 0, 1, 2)
     return np.clip(contrast * (grain - threshold), 0, 1)

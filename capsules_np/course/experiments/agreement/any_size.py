@@ -41,7 +41,7 @@ class Pooled(SharedScenes, NoVotes):
     pooled: bool = True
 
 
-MODELS = {
+MODELS: dict[str, GeometricCapsNet] = {
     "votes and routing": Routed(**SMALL),
     "one round": Routed(**SMALL, iterations=1),
     "no pose loss": Routed(**SMALL, pose_weight=0.0),

@@ -65,7 +65,7 @@ def scored(read: Iterable[tuple[Truth, Parse]]) -> dict[str, float]:
 
 def by_parse(trained: Checkpoint, scenes: Iterable[Truth]) -> dict[str, float]:
     """As `parse` reads them, and then with one thing switched off. The weights stay the same."""
-    model, results = geometric_model(trained), {}
+    model, results = geometric_model(trained), dict[str, float]()
     voted = [(truth, *votes_in(picture_of(truth.ink), trained)) for truth in scenes]
     for control, read in {
         "": partial(scene_of, model),
