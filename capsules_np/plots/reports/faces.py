@@ -20,6 +20,8 @@ def faces_report(
     top, bottom = strips(page, 2.8, 5.4)
     loss, error = top.subplots(1, 2)
     draw_losses(loss, run)
+    loss.set_ylim(top=10 * loss.get_ylim()[1])  # room for a legend of six curves
+    loss.legend(frameon=False, ncols=3, loc="upper right", fontsize=9)
     draw_errors(error, run)
     bottom.suptitle("Circles: the wholes found. Dots: their parts. Crosses: parts of no whole.")
     for ax, case, scene in zip(bottom.subplots(2, 4).flat, TEST, test.images, strict=False):

@@ -1,6 +1,7 @@
 """The face of lesson 1, learned: edges make eyes, noses and mouths, and those make faces.
 
 `drawings` and `scenes` make the data. Then read `upper_votes`, `presence`, `wholes` and `model`.
+`training_view` finds the parts in training, and `found_parts` finds them on a page.
 """
 
 import numpy as np

@@ -12,6 +12,7 @@ from capsules_np.capsnet.margin_loss import (
     margin_loss_forward,
 )
 from capsules_np.papers.geometric.faces.drawings import PARTS, draw
+from capsules_np.papers.geometric.faces.found_parts import found_parts
 from capsules_np.papers.geometric.faces.scenes import CROWD, SLOTS, WHOLES
 from capsules_np.papers.geometric.faces.training_view import RADIUS, SIDE, training_view
 from capsules_np.papers.geometric.faces.wholes import RoutedParts, UpperCache, UpperLayer, Whole
@@ -27,7 +28,7 @@ from capsules_np.papers.geometric.loss import (
     similarity_loss_forward,
 )
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet, Routed, Votes
-from capsules_np.papers.geometric.objects import Object, find_objects
+from capsules_np.papers.geometric.objects import Object
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.papers.geometric.parts import Parts
 from capsules_np.papers.geometric.poses import MeanPoseCache, mean_pose_backward, mean_pose_forward
@@ -92,7 +93,7 @@ class FaceCapsNet:
     part_pose_weight: float = 1.0
     whole_weight: float = 0.05
     whole_pose_weight: float = 0.01
-    part_threshold: float = 0.25  # the least presence of a part
+    part_threshold: float = 0.1  # the least presence of a part
     threshold: float = 0.6  # and of a whole
 
     def __post_init__(self) -> None:
@@ -197,8 +198,7 @@ class FaceCapsNet:
     def read(self, params: Params, ink: Array) -> Tree:
         """The parse tree of a page (height, width), from its ink alone."""
         edges = route_page(self.lower, vote_on_page(self.lower, params, ink))
-        parts = [it for it in find_objects(edges) if it.presence >= self.part_threshold]
-        return self.tree_of(params, edges, parts)
+        return self.tree_of(params, edges, found_parts(edges, self.part_threshold))
 
     def tree_of(self, params: Params, edges: RoutedPage, parts: list[Object]) -> Tree:
         # One empty row is added, so that a page with no parts needs no code of its own.
