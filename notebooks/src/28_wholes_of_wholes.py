@@ -305,6 +305,7 @@ for ax, judge in zip(panels(3, width=3.2, height=2.6), judges, strict=True):
 r"""
 The bag of parts accepts nearly everything, as pooling did in lesson 1. Agreement alone refuses swapped parts, since
 a swap spoils two votes. To refuse one wrong part and still accept one hidden part, we also need the loose parts.
+The wrong size is the hardest fault. When the lower layer misses a wrong part, that part passes for a hidden one.
 
 Let us be fair about the cause. We *built in* the frames, the pyramid, the number of roles, the number of parts in
 each whole, and the formula for presence. We *taught* the kind and the pose of every part and every whole. The

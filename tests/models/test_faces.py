@@ -1,6 +1,7 @@
 """The face network: its passes, its drawings, and what the bundled weights find."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,3 +148,12 @@ def test_the_recorded_figures_meet_their_targets():
 def test_the_bundled_weights_still_give_the_recorded_figures(case):
     found = experiment.run(case=case, seed=experiment.SEEDS[0])
     assert found["network"] == pytest.approx(recorded("faces", "network", case=case)[0], abs=0.016)
+
+
+@pytest.mark.parametrize("case", experiment.CASES)
+def test_the_manual_gives_the_recorded_figures(case):
+    page = (Path(__file__).parents[2] / "docs/faces.md").read_text(encoding="utf-8")
+    (row,) = (line.split("|") for line in page.splitlines() if line.startswith(f"| `{case}` |"))
+    judges = "network", "bag of parts", "untrained relations", "one round", "no penalty"
+    for judge, cell in zip(judges, map(str.strip, row[3:]), strict=False):
+        assert not cell or cell == f"{recorded('faces', judge, case=case).mean():.1%}"
