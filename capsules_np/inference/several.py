@@ -12,9 +12,11 @@ from capsules_np.papers.geometric.objects import REACH, Object, find_objects
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
-CLEAR = 0.28  # the presence of a digit that is surely there
-LEFT_OVER = 0.2  # more than this, outside the one digit, may be another that was missed
-MINOR = 0.45  # an object that is smaller than this share of the largest is a note, or clutter
+CLEAR = 0.3  # the presence of a digit that is surely there
+LEFT_OVER = 0.24  # more than this, outside the one digit, may be another that was missed
+# As shares of the largest object's size:
+MINOR = 0.45  # a smaller one is a note, or clutter
+ALIKE = 0.62  # a smaller one may be a loose piece of the digit, such as the top of a 5
 
 
 class Count(Enum):
@@ -31,7 +33,7 @@ def count_digits(ink: Array) -> Count:
     objects = [it for it in find_objects(page) if not is_dash(it, page, 1)]
     largest = max((it.size for it in objects), default=0)
     digits = [it for it in objects if it.size > MINOR * largest]
-    if sum(it.presence > CLEAR for it in digits) > 1:
+    if sum(it.presence > CLEAR and it.size > ALIKE * largest for it in digits) > 1:
         return Count.SEVERAL
     if len(digits) > 1 or (digits and _left_over(digits[0], page) > LEFT_OVER):
         return Count.PERHAPS_SEVERAL

@@ -58,4 +58,4 @@ def is_dash(it: Object, page: RoutedPage, along: complex) -> bool:
     On its own, such a stroke is a 1 that has been rotated. Only the page can say that it is not.
     """
     at = (page.z[it.parts] - page.z[it.parts].mean()) / along
-    return bool(np.sum(at**2).real > 0.6 * np.sum(abs(at) ** 2) and at.imag.std() < 2.5 * it.size)
+    return bool(np.sum(at**2).real > 0.3 * np.sum(abs(at) ** 2) and at.imag.std() < 2.5 * it.size)

@@ -19,7 +19,7 @@ BESIDE = 36.0  # the furthest that a neighbour can be
 SAME_OBJECT, SAME_WRITING = 1.8, 1.4  # ratios of sizes: of votes in a cluster, and of neighbours
 FEWEST_PARTS = 20  # on one level. Fewer cannot make a whole digit, however well they agree
 ENOUGH_PARTS = 35  # on all levels, in perfect agreement
-THRESHOLD, FAINT = 0.27, 0.14  # the least presence of an object alone, and beside a clear one
+THRESHOLD, FAINT = 0.32, 0.12  # the least presence of an object alone, and beside a clear one
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,8 @@ def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
     merit = size * presence**1.25  # about its length of stroke, times how sure we are of it
     clear = {k for k in _best_explanation(merit, rivals) if presence[k] > THRESHOLD}
     for k in range(len(objects)):
-        if others := list(clear.intersection(near[k].tolist()) - rivals[k] - {k}):
+        others = list(clear.intersection(near[k].tolist()) - rivals[k] - {k})
+        if len(others) > 1:  # with just one, the two loops of an 8 would vouch for each other
             merit[k] *= 1 + np.exp(-8 * np.log(size[k] / size[others]) ** 2).mean()
     return [objects[k] for k in sorted(_best_explanation(merit, rivals))]
 
