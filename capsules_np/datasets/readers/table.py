@@ -45,7 +45,10 @@ class Text:
     def rows(self) -> Iterator[Row]:
         """Every row that is not empty."""
         reader = csv.reader(
-            self.lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
+            (line + "\n" for line in self.lines),
+            delimiter=self.delimiter,
+            skipinitialspace=True,
+            strict=True,
         )
         try:
             for cells in reader:
