@@ -1,6 +1,6 @@
 """The third room: a scene of digits, parsed by `geometric`, with the CNN's answers beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -22,7 +22,8 @@ from capsules_np.training.checkpoint import Checkpoint
 SIDE = 84  # pixels
 MARGIN = 8  # a digit's middle stays this far from the edge
 MOST_DIGITS = 6
-SIZES = (0.7, 3.8)  # the largest digit is nearly as high as the board
+SIZES = (0.8, 3.8)  # the largest digit is nearly as high as the board
+ZOOM = 2**0.5  # the board is enlarged by this before it is read, or small digits would be missed
 SAME_DIGIT = 9  # an object this near to a placed digit of size 1 is its reading
 NODE_BELOW = 16  # how far below digits of size 1 their number is written
 # Each digit's class, column, row, degrees and size.
@@ -65,7 +66,7 @@ class SceneRoom:
         wire.numbers("at", question.get("at"), (2,), 0, SIDE)  # where the page is pointing
         strokes = wire.strokes_in(question, SIDE)
         ink, truth = self._composed(question, strokes)
-        scene = read_page(self.model, self.geometric.params, ink)
+        scene = self._read(ink)
         page, places = scene.page, as_complex(scene.page.V)[0]
         return {
             "z": wire.plain(page.z),
@@ -88,6 +89,18 @@ class SceneRoom:
             "numbers": [_number(number, scene) for number in scene.numbers],
             "rows": [self._read_by_the_cnn(ink, w) for w in _windows(truth, strokes, scene)],
         }
+
+    def _read(self, ink: Array) -> Scene:
+        """The parse tree of the enlarged board, with its poses in the board's own pixels."""
+        rows, columns = np.indices((round(ZOOM * SIDE),) * 2, np.float32) / np.float32(ZOOM)
+        large, _ = bilinear_forward(ink[None], rows.reshape(1, -1), columns.reshape(1, -1))
+        scene = read_page(self.model, self.geometric.params, large.reshape(rows.shape))
+        page = scene.page
+        return Scene(
+            [replace(it, z=it.z / ZOOM, q=it.q / ZOOM) for it in scene.objects],
+            [replace(number, z=number.z / ZOOM) for number in scene.numbers],
+            replace(page, z=page.z / ZOOM, q=page.q / ZOOM, V=page.V / ZOOM),
+        )
 
     def _composed(self, question: Json, strokes: list[Array]) -> tuple[Array, list[Window]]:
         """The scene's ink, and a window on each digit that was placed."""

@@ -125,8 +125,8 @@ def test_a_scene_is_parsed_as_it_is_rotated_resized_and_pointed_at(either, visit
     four = page.locator("#scene .stamp .reach").last
     page.mouse.click(*places(four, [(0.5, 0.5)])[0])
     assert "chose the 4" in part(page, "chose").inner_text()
-    start = places(page.locator("#scene .handle"), [(0.5, 0.5)])
-    by_mouse(page, start + places(page.locator("#scene .stamp .reach").last, [(0.5, 0.25)]))
+    handle = places(page.locator("#scene .handle"), [(0.5, 0.5)])
+    by_mouse(page, handle + places(part(page, "board"), [(54.5 / 84, 47 / 84)]))  # just above it
     placed, found = (cell.inner_text() for cell in part(page, "rows").locator("td").all()[9:11])
     assert placed == "4at 0°" and found[0] == "4"
     assert 0.6 < float(part(page, "tree").inner_text().split("size")[-1].split()[0]) < 1.6

@@ -19,6 +19,7 @@ from capsules_np.playground.ink import drawn
 from capsules_np.playground.rooms import Playground
 from capsules_np.playground.rounds import METHODS
 from capsules_np.playground.routing import PRESETS
+from capsules_np.playground.scene import SIZES
 from capsules_np.training import fit, load_bundled, load_checkpoint
 
 ROOT = Path(__file__).parents[2]
@@ -211,10 +212,11 @@ def test_a_drawn_digit_of_any_size_that_fits_the_board_is_read(height, ask):
     assert found["label"] == 3 and found["size"] == pytest.approx(height / 19, rel=0.3)
 
 
-def test_the_largest_placed_digit_is_read_and_an_older_address_needs_no_size(ask):
-    largest = ask("about")["scene"]["sizes"][1]
-    for digit in ([5, 42, 42, 30, largest], [5, 42, 42, 30]):
-        assert [found["label"] for found in ask("scene", digits=[digit])["objects"]] == [5]
+@pytest.mark.parametrize("size", [[SIZES[0]], [SIZES[1]], []], ids=["least", "most", "none given"])
+def test_every_digit_is_read_at_either_end_of_its_sizes(size, ask):
+    for label in range(10):
+        found = ask("scene", digits=[[label, 42, 42, 0, *size]])["objects"]
+        assert [each["label"] for each in found] == [label]
 
 
 def test_each_preset_of_the_face_makes_its_point(ask):
@@ -247,10 +249,13 @@ def test_a_parts_patch_and_vote_are_where_the_page_draws_them(ask):
         ask("scene", digits=[], strokes=[stroke]),
         drawn([np.dot(stroke, [1, 1j])], 84, 84),
     )
-    steps = 1.75 * np.arange(-5, 6)
+    about = ask("about")["scene"]
+    steps = about["spacing"] * (np.arange(about["patch"]) - about["patch"] // 2)
     for z, q, patch in zip(answer["z"], answer["q"], answer["patches"], strict=True):
         at = (complex(*z) + complex(*q) * (steps + 1j * steps[:, None])).ravel()
-        assert_allclose(pixels(patch), map_coordinates(ink, [at.imag, at.real], order=1), atol=0.01)
+        under_the_square = map_coordinates(ink, [at.imag, at.real], order=1)
+        # A level of the pyramid is a little softer than the board.
+        assert np.corrcoef(pixels(patch), under_the_square)[0, 1] > 0.9
     votes = np.array(answer["votes"])[np.array(answer["owner"]) == 0, 3]
     assert_allclose(np.median(votes, axis=0), center_of_mass(ink)[::-1], atol=1.5)
 

@@ -68,7 +68,12 @@ def test_a_malformed_request_is_refused(body, status, cause, client):
 def test_each_room_leads_to_a_lesson(client):
     about = client.post("/ask/about", data="{}").json
     others = about["routing"]["lessons"].values()
-    for link in (about["digit"]["lesson"], about["scene"]["lesson"], *others):
+    for link in (
+        about["digit"]["lesson"],
+        about["scene"]["lesson"],
+        about["face"]["lesson"],
+        *others,
+    ):
         name, _, section = link.partition("#")
         assert f'id="{section}' in client.get(f"/lessons/{name}").text
 

@@ -86,7 +86,7 @@ export function parseView(room, about) {
     const [z, q, c] = [parse.z[i], parse.q[i], parse.c[i]];
     const side = about.patch * about.spacing;
     pointed.replaceChildren(
-      svg("path", { transform: `matrix(${q} ${-q[1]} ${q[0]} ${z})`, d: `M${-side / 2} ${-side / 2}h${side}v${side}h${-side}z${arrow([0, 0], [2.2, 0], 0.8)}` }),
+      svg("path", { transform: `matrix(${q} ${-q[1]} ${q[0]} ${z})`, "stroke-width": 0.16 / Math.hypot(...q), d: `M${-side / 2} ${-side / 2}h${side}v${side}h${-side}z${arrow([0, 0], [2.2, 0], 0.8)}` }),
       ...parse.votes[i].flatMap(([x, y], j) => [
         svg("path", { d: `M${z}L${x} ${y}`, "stroke-width": 0.05 + 0.35 * c[j] }),
         svg("text", { x, y, opacity: 0.55 + 0.45 * c[j] }, j),

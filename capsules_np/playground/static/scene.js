@@ -120,7 +120,7 @@ export function sceneRoom(room, about) {
       parts.remove.ariaDisabled = isBlank() ? !cleared : !(drawing ? state.strokes : state.digits).length;
       for (const button of parts.stamps.children) button.ariaDisabled = state.digits.length === about.mostDigits;
       parts.how.textContent = drawing
-        ? "Draw digits of any size, from a sixth of the board's height to all of it."
+        ? "Draw digits of any size, from a fifth of the board's height to all of it."
         : "A tick is a part, and its thread ends at its vote. The colour is the parent that it chose, or grey for none. An arrow shows which way a digit thinks is up, and blue lines join the digits of a number.";
       parse.point();
     },
