@@ -13,6 +13,7 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 MOVES = 40
+TOP_OF_THE_PAGE = {"x": 0, "y": 0, "width": 1200, "height": 924}
 READY = "section[aria-busy=false]:visible"
 # For each room, what takes the keys, and a key to press first.
 ROOMS = {
@@ -65,7 +66,7 @@ def main() -> None:
         print(f"opened in {time.perf_counter() - start:.1f} s")
         if args.picture:
             enter(page, "scene")
-            page.screenshot(path=args.picture, full_page=True)
+            page.screenshot(path=args.picture, full_page=True, clip=TOP_OF_THE_PAGE)
         for room in ROOMS:
             median, slow = np.percentile(waits_in(page, room), [50, 95])
             print(f"{room}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
