@@ -11,12 +11,15 @@ from capsules_np._errors import InputError, blamed_on
 from capsules_np.datasets.images import Picture, read_picture
 from capsules_np.datasets.scale import pixel_range
 from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.page import PARTS_OF_A_DIGIT, PageVotes, vote_on_page
+from capsules_np.papers.geometric.page import PageVotes, vote_on_page
 from capsules_np.papers.geometric.scene import Scene, scene_of
+from capsules_np.pictures.digits import SOLID
+from capsules_np.pictures.marks import marks_in
 from capsules_np.pictures.page import CrowdedError, Page, ink_on_page, rough_count
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
 MOST_DIGITS = 400
+MOST_PARTS = 250 * MOST_DIGITS  # for digits that touch, and so cannot be counted by their marks
 CROWDED = f"has more ink than {MOST_DIGITS} digits have, which is the limit; cut it into pieces"
 BLANK = Page(np.zeros((1, 1), np.float32), 1, 0, 0)
 
@@ -93,8 +96,10 @@ def votes_in(picture: Picture, trained: Checkpoint) -> tuple[PageVotes, Page]:
     if rough_count(picture) > 2 * MOST_DIGITS:
         raise CrowdedError(CROWDED)
     page = ink_on_page(picture) or BLANK
+    if sum(mark.size > 12 for mark in marks_in(page.ink, SOLID)) > MOST_DIGITS:
+        raise CrowdedError(CROWDED)
     votes = vote_on_page(geometric_model(trained), trained.params, page.ink)
-    if len(votes.z) > 2 * MOST_DIGITS * PARTS_OF_A_DIGIT:
+    if len(votes.z) > MOST_PARTS:
         raise CrowdedError(CROWDED)
     return votes, page
 

@@ -8,15 +8,18 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.inference.parse import geometric_model
 from capsules_np.papers.geometric.feedback import is_dash
-from capsules_np.papers.geometric.objects import REACH, Object, find_objects
+from capsules_np.papers.geometric.numbers import DirectionVotes
+from capsules_np.papers.geometric.objects import CLUSTER, REACH, Object, candidates, choose_objects
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
-CLEAR = 0.3  # the presence of a digit that is surely there
-LEFT_OVER = 0.24  # more than this, outside the one digit, may be another that was missed
-# As shares of the largest object's size:
-MINOR = 0.45  # a smaller one is a note, or clutter
-ALIKE = 0.62  # a smaller one may be a loose piece of the digit, such as the top of a 5
+CLEAR = 0.2  # the least presence of a digit that is counted
+POSSIBLE = 0.25  # and of a reading that was explained away, but still casts doubt
+UPRIGHT = 0.17  # the least share of a digit's votes that say that it stands upright
+APART = 30  # of MNIST's pixels; no piece of a digit is this far from another
+LEFT_OVER = 0.3  # more than this, outside the one digit, may be another that was missed
+# Sizes, as shares of the largest object's.
+CLUTTER, PIECE, ALIKE = 0.3, 0.55, 0.7
 
 
 class Count(Enum):
@@ -30,12 +33,28 @@ def count_digits(ink: Array) -> Count:
     trained = _bundled()
     model = geometric_model(trained)
     page = route_page(model, vote_on_page(model, trained.params, ink))
-    objects = [it for it in find_objects(page) if not is_dash(it, page, 1)]
-    largest = max((it.size for it in objects), default=0)
-    digits = [it for it in objects if it.size > MINOR * largest]
-    if sum(it.presence > CLEAR and it.size > ALIKE * largest for it in digits) > 1:
+    readings = candidates(page)
+    marks = choose_objects(readings, page)
+    objects = [it for it in marks if not is_dash(it, page, 1)]
+    if not objects:
+        return Count.ONE
+    largest = max(it.size for it in objects)
+    main, *others = (it for it in objects if it.size > CLUTTER * largest)
+
+    def is_digit(it: Object) -> bool:
+        """Near the main object, only an upright one of its size is surely no loose piece of it."""
+        upright = DirectionVotes(it, page).support(1) > UPRIGHT
+        apart = abs(it.z - main.z) > APART * max(mark.size for mark in marks)
+        return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
+
+    def may_be_another(it: Object) -> bool:
+        elsewhere = abs(it.z - main.z) > CLUSTER * main.size and not is_dash(it, page, 1)
+        return elsewhere and it.presence > POSSIBLE and it.size > ALIKE * largest
+
+    if sum(map(is_digit, [main, *others])) > 1:
         return Count.SEVERAL
-    if len(digits) > 1 or (digits and _left_over(digits[0], page) > LEFT_OVER):
+    second = any(it.size > PIECE * largest for it in others)
+    if second or any(map(may_be_another, readings)) or _left_over(main, page) > LEFT_OVER:
         return Count.PERHAPS_SEVERAL
     return Count.ONE
 

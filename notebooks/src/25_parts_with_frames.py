@@ -258,8 +258,7 @@ r"""
 For the right class, the votes gather at the digit's centre. For the wrong classes they scatter, often right out of the picture. This is lesson 1's
 figure again, now on real handwriting.
 
-Look closely at the 4's arrows, though. They form two bundles: the larger points to the digit's top, and the smaller to its foot. For a 0, a 1 or an 8, which look much the same upside down, that
-is to be expected. For a 4 it is a flaw in what this model has learned. Set `which = 0` near the top and run the cells again, and you will see a 7 with just one bundle. The next lesson takes an object's angle from its best-supported bundle alone.
+The 4's arrows agree too, and point to its top. Set `which = 3` near the top and run the cells again, and you will see a 0. It looks much the same upside down, so its arrows can form two opposite bundles. The next lesson takes an object's angle from the heavier bundle.
 
 Do not read too much into the scatter. A part that doubts a class has no way of saying so, except to vote somewhere where nobody else will, and training teaches it to do that. So a cluster
 means two things at once: each part finds the class plausible, and they agree on its pose. The next lesson measures how much each of those is worth.

@@ -297,7 +297,7 @@ bars(missed, "digits missed or misread (%)", form="{:.1f}")
 
 # %% [markdown]
 r"""
-FEEDBACK_PROSE
+The feedback helps most where we expected it to, with the 6s and 9s. It does not mend every mistake: a row of digits that all look much the same upside down, such as 96 or 108, has little to go by.
 
 Be careful about what this shows. The pyramid, the frames and the shape of a row are built in. The votes and the presences are taught, with poses that we know because we made the training scenes. No number was ever a training label. The [manual](../docs/geometric.md#controls) has the other
 controls, and the cases in which the model fails.

@@ -142,7 +142,7 @@ def test_a_number_says_which_way_up_its_digits_are(mnist):
 
 def test_a_dash_is_no_digit_beside_a_number_but_a_rotated_digit_is(mnist):
     page = number(mnist, [0, 1, 4], at=-30j) + number(mnist, [30], 80, at=30 + 30j)
-    dash = number(mnist, [2], 75, at=-30 + 30j)
+    dash = number(mnist, [2], 105, at=-30 + 30j)
     assert [it.text for it in parse(page + dash).numbers] == ["724", "3"]
     assert [it.text for it in parse(dash).numbers] == ["1"]
 

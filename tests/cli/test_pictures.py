@@ -103,7 +103,7 @@ def test_every_piece_of_a_broken_digit_is_kept(tmp_path):
     page.save(tmp_path / "2.png")
     reading = classify_file(load_bundled(), str(tmp_path / "2.png"), {}, [])[0]
     assert ndimage.label(reading.seen[:, :, 0] > 0.5)[1] == 3
-    assert (reading.label, reading.note) == ("2", None)
+    assert reading.label == "2" and not reading.several
 
 
 @pytest.mark.parametrize(

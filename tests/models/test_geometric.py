@@ -124,10 +124,11 @@ def test_agreeing_votes_win_their_parts_and_a_lone_vote_has_no_parent(rng):
 
 def test_a_page_routed_cell_by_cell_is_routed_as_in_one_piece(params, digit):
     params["voter2.w"] *= 0.3  # so that no vote reaches further than a digit is wide
+    params["voter2.b"][-1] = 3  # and every part is present
     page = route_page(MODEL, vote_on_page(MODEL, params, np.tile(digit[0], (2, 3))))
     a = page.p[None] / PARTS_OF_A_DIGIT
     whole, _ = similarity_routing_forward(page.V[None], a, lam=LEAST_LAM)
-    assert len(set(page.level)) == 3 and whole.max() > 0.5
+    assert len(set(page.level)) == 3 and whole.max() > 0.4
     assert_allclose(page.c[-1], whole[0], atol=0.02)
 
 

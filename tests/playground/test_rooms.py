@@ -207,8 +207,10 @@ def test_a_parts_patch_and_vote_are_where_the_page_draws_them(ask):
         ask("scene", digits=[], strokes=[stroke]),
         drawn([np.dot(stroke, [1, 1j])], 84, 84),
     )
-    steps = 1.75 * np.arange(-5, 6)
-    for z, q, patch in zip(answer["z"], answer["q"], answer["patches"], strict=True):
+    steps = 1.75 * np.arange(-6, 7)
+    first_level = np.hypot(*np.transpose(answer["q"])) < 1.2
+    for i in np.flatnonzero(first_level):
+        z, q, patch = (answer[key][i] for key in ("z", "q", "patches"))
         at = (complex(*z) + complex(*q) * (steps + 1j * steps[:, None])).ravel()
         assert_allclose(pixels(patch), map_coordinates(ink, [at.imag, at.real], order=1), atol=0.01)
     votes = np.array(answer["votes"])[np.array(answer["owner"]) == 0, 3]
@@ -224,6 +226,11 @@ def test_a_digit_that_is_drawn_in_the_scene_is_found(ask):
     answer = ask("scene", digits=[], strokes=[(np.array(A_THREE) / 10 + 20).tolist()])
     (row,), (found,) = answer["rows"], answer["objects"]
     assert (row["placed"], found["label"], row["cnn"]) == (None, 3, 3)
+
+
+def test_so_is_one_that_fills_the_board(ask):
+    (found,) = ask("scene", digits=[], strokes=[(np.array(A_THREE) / 3.4).tolist()])["objects"]
+    assert found["label"] == 3 and found["size"] > 2
 
 
 @pytest.mark.parametrize(

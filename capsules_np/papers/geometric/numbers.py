@@ -17,7 +17,7 @@ from capsules_np.papers.geometric.votes import as_complex, degrees_of
 FURTHEST = 42.0  # from one digit's centre to the next
 OFF_LINE = 11.0  # and across the line of writing
 ALIKE = 1.8  # the largest ratio of two neighbours' sizes
-AGREED = 0.55  # the least mean support that digits must give to their line's axis
+AGREED = 0.62  # the least mean support that digits must give to their line's axis
 DOUBT = 0.02  # no one digit can rule a direction out
 UPRIGHT = 1.0  # half the log odds that writing is upright and not upside down
 LAM = 1.5  # of the kernel on directions

@@ -19,7 +19,7 @@ BESIDE = 36.0  # the furthest that a neighbour can be
 SAME_OBJECT, SAME_WRITING = 1.8, 1.4  # ratios of sizes: of votes in a cluster, and of neighbours
 FEWEST_PARTS = 20  # on one level. Fewer cannot make a whole digit, however well they agree
 ENOUGH_PARTS = 35  # on all levels, in perfect agreement
-THRESHOLD, FAINT = 0.32, 0.12  # the least presence of an object alone, and beside a clear one
+THRESHOLD, FAINT = 0.28, 0.12  # the least presence of an object alone, and beside a clear one
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,33 @@ def object_of(V: Array, weight: Array, parts: Array) -> Object:
     )
 
 
-def find_objects(page: RoutedPage) -> list[Object]:
-    """The most present first. No part belongs to two."""
+def candidates(page: RoutedPage) -> list[Object]:
+    """Every cluster that may be an object, the most present first. No part belongs to two."""
     clusters, claim = _clusters(page)
     objects = [replace(it, presence=_presence(it, page, claim)) for it in clusters]
-    objects = sorted((it for it in objects if it.presence > FAINT), key=lambda it: -it.presence)
+    objects = [it for it in objects if it.presence > FAINT]
+    around = Neighbours(np.array([it.z for it in objects], complex))
+    objects = [
+        _with_its_pieces(it, [objects[k] for k in around.within(REACH * it.size, it.z)])
+        for it in objects
+    ]
+    return sorted(objects, key=lambda it: -it.presence)
+
+
+def _with_its_pieces(it: Object, near: list[Object]) -> Object:
+    """Each half of a straight stroke looks like the whole, so the halves are evidence for it."""
+    sides = [0.0, 0.0]
+    for piece in near:
+        at, q = (piece.z - it.z) / it.q, piece.q / it.q
+        in_line = abs(at.real) < 2 and abs(at.imag) > 2 and abs(q.imag) < 0.3 * abs(q)
+        if piece.kind == it.kind and abs(q) < 0.7 and in_line:
+            side = int(at.imag > 0)
+            sides[side] = max(sides[side], piece.presence)
+    return replace(it, presence=max(it.presence, min(sides)))
+
+
+def choose_objects(objects: list[Object], page: RoutedPage) -> list[Object]:
+    """Those of the candidates that explain the page best, and are clear enough to report."""
     objects = _explained_away(objects, page)
 
     # Digits that touch hide each other's edges, so a faint one counts if it has a clear neighbour.
@@ -136,7 +158,11 @@ def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
                 rivals[k].add(m)
                 rivals[m].add(k)
 
-    merit = size * presence**1.25  # about its length of stroke, times how sure we are of it
+    # Merit grows faster than an object's radius, so that a whole beats pieces that are as present.
+    merit = (np.array([page.z[it.parts].std() for it in objects]) * presence) ** 1.6
+    for k, own in enumerate(rivals):  # of two readings at one pose, the more present is enough
+        twins = [m for m in own if abs(z[m] - z[k]) < 2 * size[k] and 0.7 < size[m] / size[k] < 1.4]
+        merit[k] *= min(twins, default=k) >= k
     clear = {k for k in _best_explanation(merit, rivals) if presence[k] > THRESHOLD}
     for k in range(len(objects)):
         others = list(clear.intersection(near[k].tolist()) - rivals[k] - {k})
@@ -157,9 +183,10 @@ def _best_explanation(merit: Array, rivals: list[set[int]]) -> set[int]:
 def _overlap(first: Object, second: Object, page: RoutedPage) -> bool:
     """Whether their centres are too close, or most of one's parts sit on the other's strokes."""
     size, distance = max(first.size, second.size), abs(first.z - second.z)
-    if min(first.size, second.size) < size / 2:  # one would be a mere piece of the other
-        return distance < SPAN / 2 * size
-    if not APART * size < distance < REACH * (first.size + second.size):
-        return distance <= APART * size
+    is_piece = min(first.size, second.size) < size / 2
+    if distance < (SPAN / 2 if is_piece else APART) * size:
+        return True
+    if distance > 2 * REACH * size:
+        return False
     close = abs(page.z[first.parts, None] - page.z[second.parts]) < SAME_INK * size
     return bool(max(close.any(axis=0).mean(), close.any(axis=1).mean()) > 0.7)

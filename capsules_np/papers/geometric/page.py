@@ -17,6 +17,7 @@ RARER = 1.0  # taken off each logit: 3 parts in 4 are real in training, and far 
 ABSENT = 0.3  # a part with less presence is not routed
 LEAST_LAM = 1.5  # a wide kernel trains faster, but a narrower one keeps close digits apart
 SPAN = 26  # pixels of a level. Parts that are further apart than this are not of one digit
+STAGGER = np.array([0, 2, 1, 3])  # every row and column has parts, so no thin stroke is missed
 AT_A_TIME = 2048
 
 
@@ -53,12 +54,11 @@ class RoutedPage(PageVotes):
 
 
 def vote_on_page(model: GeometricCapsNet, params: Params, ink: Array) -> PageVotes:
-    """Ink (height, width) has parts on every other row and column: closer ones see the same."""
+    """Ink (height, width) has a part on one edge pixel in four: closer ones see the same."""
     kept, edges = [], []
     for level, (scale, image) in enumerate(pyramid(ink[None], model.levels)):
-        lattice = np.zeros(image.shape, bool)
-        lattice[:, ::2, ::2] = True
-        parts = find_parts(image, where=lattice)
+        row, column = np.ogrid[: image.shape[1], : image.shape[2]]
+        parts = find_parts(image, where=column % 4 == STAGGER[row % 4])
         for rows in pieces(parts.z.size, AT_A_TIME):
             some = parts.take(rows).enlarged(scale)
             patches = model.patches(image, parts.take(rows))

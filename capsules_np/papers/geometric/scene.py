@@ -13,7 +13,7 @@ from capsules_np.papers.geometric.numbers import (
     in_reading_order,
     page_direction,
 )
-from capsules_np.papers.geometric.objects import Object, find_objects
+from capsules_np.papers.geometric.objects import Object, candidates, choose_objects
 from capsules_np.papers.geometric.page import PageVotes, RoutedPage, route_page, vote_on_page
 from capsules_np.papers.geometric.votes import as_complex
 
@@ -52,7 +52,7 @@ def read_page(model: GeometricCapsNet, params: Params, ink: Array) -> Scene:
 def scene_of(model: GeometricCapsNet, votes: PageVotes, feedback: bool = True) -> Scene:
     """Without `feedback`, each digit keeps the reading that its own parts gave it."""
     page = route_page(model, votes)
-    objects = find_objects(page)
+    objects = choose_objects(candidates(page), page)
     numbers = find_numbers(objects, page)
     along = page_direction(numbers)
     if feedback:
