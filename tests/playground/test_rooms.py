@@ -271,6 +271,11 @@ def test_a_digit_that_is_drawn_in_the_scene_is_found(ask):
     assert (row["placed"], found["label"], row["cnn"]) == (None, 3, 3)
 
 
+def test_so_is_one_that_fills_the_board(ask):
+    (found,) = ask("scene", digits=[], strokes=[(np.array(A_THREE) / 3.4).tolist()])["objects"]
+    assert found["label"] == 3 and found["size"] > 2
+
+
 @pytest.mark.parametrize(
     ("topic", "changes", "cause"),
     [

@@ -1,6 +1,6 @@
 """From routed edges to parts: each cluster of votes for one kind is a part.
 
-The digits' `find_objects` will not do here. It takes two objects that overlap for rivals, and
+The digits' `choose_objects` will not do here. It takes two objects that overlap for rivals, and
 prefers one that is as large as its neighbours, so it would drop the very part that is wrong.
 """
 
