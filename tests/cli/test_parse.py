@@ -84,11 +84,13 @@ def test_a_blank_page_and_noise_have_no_object(rng, cli):
     assert status == 0 and out.count(": no objects\n") == 4
 
 
+@pytest.mark.slow
 def test_no_kind_of_noise_is_taken_for_a_digit(rng):
     for share in (0.1, 0.3, 0.5):
         assert not any(parse(rng.random((56, 56)) < share).objects for _ in range(8))
 
 
+@pytest.mark.slow
 def test_nor_is_noise_that_is_blurred_or_enlarged(rng):
     for _ in range(4):
         blurred = picture(rng.random((84, 84)) < 0.5).filter(ImageFilter.GaussianBlur(1))
@@ -174,6 +176,7 @@ def test_a_broken_file_is_named_and_the_others_are_still_read(truth, cli, tmp_pa
     assert "cut.png: " in err and "missing.png: " in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [21, 60])
 def test_too_many_digits_are_refused_before_any_is_routed(side, mnist, cli, monkeypatch):
     monkeypatch.setattr("capsules_np.inference.parse.scene_of", None)

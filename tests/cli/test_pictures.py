@@ -134,6 +134,7 @@ def test_a_scanners_dark_edge_does_not_hide_faint_writing(cli):
     assert read(cli, page)[0]["several"]
 
 
+@pytest.mark.slow
 def test_digits_that_touch_get_no_confident_label(cli):
     pages = [Image.new("RGB", (240, 200), "white") for _ in range(10)]
     for k, page in enumerate(pages):

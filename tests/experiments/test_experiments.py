@@ -194,6 +194,7 @@ def test_the_record_holds_every_run_that_the_code_describes(experiment):
 TINY_CONTROL = {"classes": 3, "hidden": (6,), "patch_size": 3, "training_parts": 7, "lam": 0.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", agreement.KINDS)
 def test_each_control_has_the_right_gradient(kind, rng):
     model = agreement.KINDS[kind](**TINY_CONTROL)

@@ -31,7 +31,7 @@ def two_poses(rng):
     return TwoPoseLoss(net), (params, state, separate, np.eye(3)[LABELS])
 
 
-@pytest.mark.parametrize("case", [two_digits, two_poses])
+@pytest.mark.parametrize("case", [two_digits, pytest.param(two_poses, marks=pytest.mark.slow)])
 def test_the_two_digit_loss_has_the_right_gradient(case, rng):
     loss, problem = case(rng)
     assert max(model_errors(loss, rng, problem).values()) < 1e-6
@@ -55,13 +55,17 @@ def test_each_digit_is_redrawn_from_its_own_capsule(rng):
 
 def test_each_class_votes_for_its_own_digits_centre(rng):
     loss, (params, state, separate, targets) = two_poses(rng)
-    presence, network = loss.net.forward(params, *loss.net.training_view(overlaid(separate))[:2])
+    view = loss.net.training_view(overlaid(separate))
+    votes = loss.net.vote(params, view.patches, view.parts)
+    presence, _ = loss.net.route(votes.V, votes.b, view.real)
     expected = 0
     for n, k in np.ndindex(2, 2):
         j, (row, column) = LABELS[n][k], center_of_mass(separate[n, :, :, k])
         upright = [(column + MARGIN) / UNIT, (row + MARGIN) / UNIT, 1, 0]
-        astray = np.log(1 + 4 * np.sum((network.V[n, :, j] - upright) ** 2, axis=1))
-        expected += loss.net.pose_weight * network.a[n] @ astray - np.log(presence[n, j] + 1e-4)
+        astray = np.log(1 + 4 * np.sum((votes.V[n, :, j] - upright) ** 2, axis=1))
+        expected += loss.net.pose_weight * view.parts.shares[n] @ astray - np.log(
+            presence[n, j] + 1e-4
+        )
     assert loss.loss_forward(params, state, separate, targets)[0].loss == pytest.approx(
         expected / 2
     )

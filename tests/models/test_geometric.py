@@ -132,6 +132,7 @@ def test_a_page_routed_cell_by_cell_is_routed_as_in_one_piece(params, digit):
     assert_allclose(page.c[-1], whole[0], atol=0.02)
 
 
+@pytest.mark.slow
 def test_fit_learns_upright_shapes_and_knows_them_on_their_side(tmp_path):
     x, y = np.zeros((48, 20, 20), np.uint8), np.array(["ell", "tee"] * 24)
     x[:, 3:6, 3:17] = x[::2, 3:17, 3:6] = x[1::2, 3:17, 9:12] = 255

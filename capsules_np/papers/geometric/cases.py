@@ -52,7 +52,7 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
 
 TINY = {
     "geometric": GeometricCapsNet(
-        3, hidden=(6, 5), patch_size=3, training_parts=7, lam=0.5, context=0.6
+        3, hidden=(4,), patch_size=3, training_parts=7, lam=0.5, context=0.6
     )
 }
 

@@ -141,7 +141,7 @@ def _loose_strokes(ink: Array, rng: np.random.Generator) -> Array:
     n, height, width = ink.shape
     middle = np.full(n, complex(width, height) / 2)
     strokes = arcs(ink, middle, 1, rng, distances=(0, 13), clear=0)
-    strokes = warped(strokes, np.zeros(n), 2 ** rng.uniform(-0.6, 0.4, n), 0, rng)
+    strokes = warped(strokes, np.zeros(n), np.power(2, rng.uniform(-0.6, 0.4, n)), 0, rng)
     half = width * np.exp(2j * np.pi * rng.random(n))
     lines = line(middle - half, middle + half, (height, width))
     return np.where(rng.random((n, 1, 1)) < 0.15, lines, strokes)
