@@ -365,10 +365,10 @@ def test_an_array_that_could_be_on_either_scale_is_not_guessed(cli, rng):
     assert_allclose(alone, trained.predict(x)[2:3], atol=1e-5)
 
 
-def test_ink_that_tells_the_class_is_seen_however_the_labels_alternate(mnist):
+def test_ink_that_tells_the_class_is_seen_however_the_labels_alternate(mnist, tmp_path):
     x, y = small_digits(mnist, slice(600)), np.arange(600) % 2
-    np.savez("data.npz", x=np.where(y[:, None, None], 255 - x, x), y=y)
-    assert load_dataset("data.npz").train.plain_background is None
+    np.savez(tmp_path / "data.npz", x=np.where(y[:, None, None], 255 - x, x), y=y)
+    assert load_dataset(tmp_path / "data.npz").train.plain_background is None
 
 
 def test_transposed_pictures_that_are_not_square_are_not_squashed(cli, rng):
