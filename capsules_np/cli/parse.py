@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from capsules_np._errors import InputError, blamed_on
 from capsules_np.cli.output import check_plot_path, error_note, json_label, printable, save_figure
 from capsules_np.cli.weights import chosen_weights
 from capsules_np.datasets.images import read_picture, shrunk
-from capsules_np.inference.parse import Found, geometric_model, parse
+from capsules_np.inference.parse import Found, FoundNumber, Parse, geometric_model, parse
 from capsules_np.training.progress import note
 
 MOST_ROWS, BACKDROP = 8, 700  # pictures that are drawn, and pixels along each one's longer side
@@ -31,12 +32,10 @@ def run(args: Namespace) -> int:
         except InputError as error:
             error_note(error)
             continue
-        entries.append({"file": file, "objects": list(map(_as_json, found.objects))})
+        objects, numbers = map(_object_json, found.objects), map(_number_json, found.numbers)
+        entries.append({"file": file, "objects": list(objects), "numbers": list(numbers)})
         if not args.json:
-            lines = [
-                f"{file}: {len(found.objects) or 'no'} object{'s' * (len(found.objects) != 1)}"
-            ]
-            print(printable("\n".join([*lines, *map(_as_line, found.objects)])))
+            print(printable("\n".join(_lines(file, found))))
         if args.plot and len(rows) < MOST_ROWS:
             rows.append((file, shrunk(picture.pixels(), BACKDROP), picture.values.shape[:2], found))
     if args.json:
@@ -50,13 +49,30 @@ def run(args: Namespace) -> int:
     return 0 if len(entries) == len(args.images) else 2
 
 
-def _as_line(found: Found) -> str:
-    return (
-        f"  {found.label} at x {found.x:.0f}, y {found.y:.0f}, "
-        f"turned {round(found.degrees)} degrees, presence {found.presence:.2f}"
-    )
+def _lines(file: str, found: Parse) -> Iterator[str]:
+    """Each number, in reading order, with its digits under it."""
+    count = len(found.objects)
+    yield f"{file}: {count or 'no'} object{'s' * (count != 1)}"
+    for number in found.numbers:
+        several = len(number.objects) > 1
+        if several:
+            yield f"  {number.text} {_pose(number)}"
+        for it in (found.objects[k] for k in number.objects):
+            figures = f"size {it.size:.1f}, presence {it.presence:.2f}"
+            yield f"  {'  ' * several}{it.label} {_pose(it)}, {figures}"
 
 
-def _as_json(found: Found) -> dict[str, Any]:
-    numbers = {key: round(getattr(found, key), 3) for key in ("x", "y", "degrees", "presence")}
-    return {"label": json_label(found.label)} | numbers
+def _pose(it: Found | FoundNumber) -> str:
+    return f"at x {it.x:.0f}, y {it.y:.0f}, turned {round(it.degrees)} degrees"
+
+
+def _rounded(it: Found | FoundNumber, *more: str) -> dict[str, Any]:
+    return {key: round(getattr(it, key), 3) for key in ("x", "y", "degrees", *more)}
+
+
+def _object_json(it: Found) -> dict[str, Any]:
+    return {"label": json_label(it.label), **_rounded(it, "presence", "size")}
+
+
+def _number_json(it: FoundNumber) -> dict[str, Any]:
+    return {"text": it.text, **_rounded(it), "objects": list(it.objects)}

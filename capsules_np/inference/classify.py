@@ -1,7 +1,6 @@
 """A trained classifier's answer for a picture, or for each row of a table."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,12 @@ from capsules_np.datasets.images import Picture, conform, read_picture
 from capsules_np.datasets.readers import Source, holds_arrays, is_table, read_unlabelled
 from capsules_np.inference import is_doubtful
 from capsules_np.inference.files import Flags, read_for
-from capsules_np.inference.several import odds_of_several
-from capsules_np.pictures.page import CrowdedError
-from capsules_np.pictures.prepare import digit_in, framed
-from capsules_np.training.checkpoint import Checkpoint, load_bundled
+from capsules_np.inference.several import Count, count_digits
+from capsules_np.pictures.digits import main_digit
+from capsules_np.pictures.page import CrowdedError, ink_on_page
+from capsules_np.pictures.prepare import framed
+from capsules_np.training.checkpoint import Checkpoint
 
-MAYBE_SEVERAL, SEVERAL = 0, 2  # log odds
 THUMBNAIL, MOST_ROWS = 200, 24  # of a figure
 TRY_PARSE = "`capsules-np parse` reads each"
 
@@ -29,7 +28,7 @@ class Reading:
     seen: Array | None  # what the network was given; None for a blank image
     scores: Array  # empty for a blank image
     classes: tuple[str, ...]
-    odds_of_several: float = -np.inf  # in logs
+    count: Count = Count.ONE
 
     @property
     def label(self) -> str | None:
@@ -37,13 +36,11 @@ class Reading:
 
     @property
     def several(self) -> bool:
-        return self.odds_of_several > SEVERAL
+        return self.count is Count.SEVERAL
 
     @property
     def note(self) -> str | None:
-        if self.odds_of_several <= MAYBE_SEVERAL:
-            return None
-        return f"{'' if self.several else 'perhaps '}several digits; {TRY_PARSE}"
+        return None if self.count is Count.ONE else f"{self.count.value} digits; {TRY_PARSE}"
 
     @property
     def doubtful(self) -> bool:
@@ -92,15 +89,15 @@ def classify_file(
 def reading_of(
     picture: Picture, trained: Checkpoint, file: str, thumbnail: bool, flags: Flags | None = None
 ) -> Reading:
-    odds = -np.inf
+    count = Count.ONE
     if trained.data.preparation == "mnist":
         try:
-            ink, others = digit_in(picture)
+            page = ink_on_page(picture)
         except CrowdedError as error:
             raise PathError(file, f"{error}, for `capsules-np parse`") from None
-        seen = None if ink is None else framed(ink)
-        if ink is not None:
-            odds = np.inf if others else odds_of_several(ink, _judge().predict)
+        seen = None if page is None else framed(main_digit(page.ink))
+        if page is not None:
+            count = count_digits(page.ink)
     else:
         seen = _like_training_images(picture, trained, flags or {})
     scores = (
@@ -109,7 +106,7 @@ def reading_of(
         else trained.model.predict(trained.params, trained.state, seen[None])[0]
     )
     original = _thumbnail(picture) if thumbnail else None
-    return Reading(file, original, seen, scores, trained.data.classes, odds)
+    return Reading(file, original, seen, scores, trained.data.classes, count)
 
 
 def _like_training_images(picture: Picture, trained: Checkpoint, flags: Flags) -> Array | None:
@@ -122,12 +119,6 @@ def _like_training_images(picture: Picture, trained: Checkpoint, flags: Flags) -
     stored = np.rint(conform(x, shape) * np.iinfo(dtype).max).astype(dtype)
     source = Source(stored[None], np.zeros(1), from_pictures=True)
     return trained.data.model_input(source, trained.input_shape, flags, []).pixels()[0]
-
-
-@cache
-def _judge() -> Checkpoint:
-    """The odds were fitted to this model's scores, so it counts the digits whichever reads them."""
-    return load_bundled("small")
 
 
 def _thumbnail(picture: Picture) -> Array:

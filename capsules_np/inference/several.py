@@ -1,80 +1,70 @@
-"""Whether some ink is one digit or more: cut it in two, and see if each side reads as a digit."""
+"""Whether a page holds one digit or several. The bundled `geometric` model is asked."""
 
-from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import cache
 
 import numpy as np
-import scipy
 
 from capsules_np._arrays import Array
-from capsules_np.datasets.images import shrunk
-from capsules_np.pictures.digits import SOLID
-from capsules_np.pictures.marks import marks_in, only
-from capsules_np.pictures.page import box_of
-from capsules_np.pictures.prepare import framed
+from capsules_np.inference.parse import geometric_model
+from capsules_np.papers.geometric.feedback import is_dash
+from capsules_np.papers.geometric.numbers import DirectionVotes
+from capsules_np.papers.geometric.objects import CLUSTER, REACH, Object, candidates, choose_objects
+from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
+from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
-Judge = Callable[[Array], Array]  # from images (n, 28, 28, 1) to the scores of the digits 0 to 9
-
-# A logistic regression on `evidence`, from benchmarks/fit_several.py. A row for each kind of cut.
-WEIGHTS = np.array(
-    [
-        [-8.4, -10.9, -2.8, 9.7, 5.1, 0.9, 0.2, -2.1, 0.9],  # one above the other, touching
-        [-20.0, -4.8, -3.6, 4.2, 8.4, 7.5, -1.8, 6.6, -0.1],  # and apart
-        [-18.6, -14.1, 4.8, 12.7, 6.3, 11.1, 0.6, 5.0, -2.0],  # side by side, touching
-        [-7.5, -12.6, 5.1, 7.9, 6.2, 1.3, 1.1, 5.0, 5.0],  # and apart
-    ]
-)
+CLEAR = 0.2  # the least presence of a digit that is counted
+POSSIBLE = 0.25  # and of a reading that was explained away, but still casts doubt
+UPRIGHT = 0.17  # the least share of a digit's votes that say that it stands upright
+APART = 30  # of MNIST's pixels; no piece of a digit is this far from another
+LEFT_OVER = 0.3  # more than this, outside the one digit, may be another that was missed
+# Sizes, as shares of the largest object's.
+CLUTTER, PIECE, ALIKE = 0.3, 0.55, 0.7
 
 
-def odds_of_several(ink: Array, judge: Judge) -> float:
-    """The log odds, with the odds of all the cuts summed."""
-    height, width = ink.shape
-    strokes = sum(mark.length for mark in marks_in(ink, SOLID))
-    if strokes > (1.5 * width if width > 2.2 * height else 8 * max(height, width)):
-        return np.inf  # a row of digits, or a crowd
-    return float(np.logaddexp.reduce([WEIGHTS[kind] @ row for kind, row in evidence(ink, judge)]))
+class Count(Enum):
+    ONE = "one"
+    PERHAPS_SEVERAL = "perhaps several"
+    SEVERAL = "several"
 
 
-def evidence(ink: Array, judge: Judge) -> Iterator[tuple[int, Array]]:
-    """For each cut, its kind, and a row: 1; the whole's score, width and length of stroke; the
-    sides' scores, how many are 1s, and how alike their heights are; the gap, or the strokes cut.
-    """
-    ink = shrunk(ink, 96)
-    ink = ink / ink.max()
-    cuts = list(_cuts(ink))
-    if not cuts:
-        return
-    scores = judge(np.stack([framed(x) for x in [ink, *(x for _, *sides in cuts for x in sides)]]))
-    sure, is_one = scores.max(axis=1), scores.argmax(axis=1) == 1  # any loose stroke reads as a 1
-    (yy, xy), (_, xx) = np.cov(np.nonzero(ink > SOLID), bias=True) + 0.1 * np.eye(2)
-    width = np.sqrt((xx - xy**2 / yy) / yy)  # for its height, and without its slant
-    strokes = sum(mark.length for mark in marks_in(ink, SOLID)) / max(ink.shape)
-    whole = [1, sure[0], np.log(width), np.log(strokes)]
-    for k, (axis, a, b) in enumerate(cuts):
-        both = slice(2 * k + 1, 2 * k + 3)
-        low, high = sorted(len(x[box_of(x > SOLID)]) for x in (a, b))
-        apart = scipy.ndimage.distance_transform_edt(a <= SOLID)
-        gap, severed = (apart[b > SOLID].min() - 1) / high, _count((apart == 1) & (b > SOLID))
-        sides = [*np.sort(sure[both]), is_one[both].sum(), low / high, min(gap, 0.3) or severed]
-        yield 2 * axis + int(gap > 0), np.array(whole + sides)
+def count_digits(ink: Array) -> Count:
+    """The page (height, width) is taken to be upright, as `predict` takes it."""
+    trained = _bundled()
+    model = geometric_model(trained)
+    page = route_page(model, vote_on_page(model, trained.params, ink))
+    readings = candidates(page)
+    marks = choose_objects(readings, page)
+    objects = [it for it in marks if not is_dash(it, page, 1)]
+    if not objects:
+        return Count.ONE
+    largest = max(it.size for it in objects)
+    main, *others = (it for it in objects if it.size > CLUTTER * largest)
+
+    def is_digit(it: Object) -> bool:
+        """Near the main object, only an upright one of its size is surely no loose piece of it."""
+        upright = DirectionVotes(it, page).support(1) > UPRIGHT
+        apart = abs(it.z - main.z) > APART * max(mark.size for mark in marks)
+        return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
+
+    def may_be_another(it: Object) -> bool:
+        elsewhere = abs(it.z - main.z) > CLUSTER * main.size and not is_dash(it, page, 1)
+        return elsewhere and it.presence > POSSIBLE and it.size > ALIKE * largest
+
+    if sum(map(is_digit, [main, *others])) > 1:
+        return Count.SEVERAL
+    second = any(it.size > PIECE * largest for it in others)
+    if second or any(map(may_be_another, readings)) or _left_over(main, page) > LEFT_OVER:
+        return Count.PERHAPS_SEVERAL
+    return Count.ONE
 
 
-def _count(mask: Array) -> int:
-    return int(scipy.ndimage.label(mask, np.ones((3, 3)))[1])
+def _left_over(it: Object, page: RoutedPage) -> float:
+    """Of the parts on the object's own levels, the share that lie outside it, by their presence."""
+    p = page.p * np.isin(page.level, page.level[it.parts])
+    return float(p @ (abs(page.z - it.z) > (REACH + 1) * it.size) / p.sum())
 
 
-def _cuts(ink: Array) -> Iterator[tuple[int, Array, Array]]:
-    """An axis, and the ink on each side: of a gap between marks, or of a straight line."""
-    marks = marks_in(ink, SOLID)[:6]
-    for axis, place in enumerate(np.indices(ink.shape)):
-        marks.sort(key=lambda mark: mark.box[axis].start + mark.box[axis].stop)
-        sides = [(only(marks[:k], ink), only(marks[k:], ink)) for k in range(1, len(marks))]
-        if ink.shape[axis] > (1.2, 0.7)[axis] * ink.shape[1 - axis]:
-            shares = ((0.42, 0.5, 0.58), (0.3, 0.4, 0.5, 0.6, 0.7))[axis]
-            firsts = [place < share * ink.shape[axis] for share in shares]
-            sides += [(ink * first, ink * ~first) for first in firsts]
-        for a, b in sides:
-            if min(a.max(), b.max()) > SOLID:
-                heights, widths = np.transpose([x[box_of(x > SOLID)].shape for x in (a, b)])
-                least = 0.55 * len(ink) if axis else np.maximum(0.3 * len(ink), 0.75 * widths)
-                if (heights > least).all() and heights.min() > 0.55 * heights.max():
-                    yield axis, a, b
+@cache
+def _bundled() -> Checkpoint:
+    return load_bundled("geometric")

@@ -1,4 +1,4 @@
-"""Gathering a page's marks into one digit, and seeing whether there may be more."""
+"""Gathering a page's marks into one digit."""
 
 from capsules_np._arrays import Array
 from capsules_np.pictures.marks import Mark, box_round, gap_between, marks_in, only
@@ -6,8 +6,8 @@ from capsules_np.pictures.marks import Mark, box_round, gap_between, marks_in, o
 SOLID = 0.3  # ink above this is part of a stroke
 
 
-def main_digit(ink: Array) -> tuple[Array, bool]:
-    """The main mark with its loose pieces, cropped, and whether a digit stands apart from it."""
+def main_digit(ink: Array) -> Array:
+    """The main mark with its loose pieces, cropped."""
     marks = marks_in(ink, SOLID * ink.max())
     if upright := [mark for mark in marks if not _is_flat(mark)]:
         rows = box_round(upright)[0]
@@ -23,10 +23,7 @@ def main_digit(ink: Array) -> tuple[Array, bool]:
             break
         kept += [mark for mark, is_near in zip(rest, near, strict=True) if is_near]
         rest = [mark for mark, is_near in zip(rest, near, strict=True) if not is_near]
-    others = any(
-        len(mark.own) > 0.5 * lead.size and mark.strength > 0.5 * lead.strength for mark in rest
-    )
-    return only(kept, ink)[box], others
+    return only(kept, ink)[box]
 
 
 def _reach(piece: Mark, size: int) -> float:

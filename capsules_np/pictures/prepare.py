@@ -15,16 +15,10 @@ STROKE = 0.11  # thinner strokes are thickened to this share of the box
 def like_mnist(picture: Picture) -> Array | None:
     """Bright ink on black, fitted to the box and centred by mass: (28, 28, 1). None if blank."""
     try:
-        ink, _ = digit_in(picture)
+        page = ink_on_page(picture)
     except CrowdedError:
         return None
-    return None if ink is None else framed(ink)
-
-
-def digit_in(picture: Picture) -> tuple[Array | None, bool]:
-    """The ink of the main digit, if there is any, and whether another stands apart from it."""
-    page = ink_on_page(picture)
-    return (None, False) if page is None else main_digit(page.ink)
+    return None if page is None else framed(main_digit(page.ink))
 
 
 def framed(ink: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 from capsules_np.datasets.scale import FAINT, is_near_unit
 from capsules_np.papers.catalogue import CATALOGUE, is_ours
+from capsules_np.papers.geometric.model import ONE_SCALE
 from capsules_np.training.config import OWN, WrongClassError, argument_names
 
 Meta = dict[str, Any]
@@ -16,6 +17,7 @@ Meta = dict[str, Any]
 # What each model did before it had these fields.
 OLD_VALUES: dict[str, Meta] = {
     **{name: {"background": 0.0} for name in ("small", "paper", "em", "cnn")},
+    "geometric": ONE_SCALE,
     "constellation": {"all_or_none": False},
     "scae": {"noise": 0.0, "redraw_every": 1, "objects_from": 0.0, "background": 0.0},
     "transforming": {"shared": [], "copies": 1, "ink_weight": 0.0, "background": 0.0},

@@ -12,12 +12,15 @@ from capsules_np.datasets.dataset import Dataset
 from capsules_np.datasets.load import load_dataset
 from capsules_np.datasets.split import Split, split_validation
 from capsules_np.papers.catalogue import CATALOGUE, build_model
+from capsules_np.papers.geometric.model import ONE_SCALE
 from capsules_np.papers.tasks import accuracy
 from capsules_np.training.batches import BatchAt, batches
 from capsules_np.training.run import Run
 from capsules_np.training.start import start_run
 
 COMPARED_MODELS = ("small", "cnn")  # the default capsule network, and its baseline
+# The experiments train `geometric` at one scale, with rigid votes, and with these sizes.
+RIGID = ONE_SCALE | {"patch_size": 11, "parts": 96, "lam": 3.0, "pose_weight": 0.3}
 
 
 @cache

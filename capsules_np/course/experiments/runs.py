@@ -23,7 +23,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from capsules_np.course.experiments.common import Linear, accuracy_of, digits, short_run
+from capsules_np.course.experiments.common import RIGID, Linear, accuracy_of, digits, short_run
 from capsules_np.course.experiments.fgsm import AdversarialTraining
 from capsules_np.course.experiments.records import recorded
 from capsules_np.datasets.split import Split
@@ -35,6 +35,7 @@ from capsules_np.training.run import Run
 BATCH = 64
 CURVE_POINTS = 10  # points on a validation curve
 DIGIT_STEPS = 1200  # Twice this is nearly the three epochs of a default run.
+RIGID_RATE = 3e-3  # the usual learning rate of `geometric` at one scale
 # These seeds were not used to choose a learning rate, or to train the bundled weights.
 FRESH_SEEDS = (5, 6, 7, 8, 9)
 
@@ -42,7 +43,7 @@ FRESH_SEEDS = (5, 6, 7, 8, 9)
 # model that it is made from.
 TUNED = ("small", "cnn", "em", "geometric", "turned cnn", "unrouted small", "decoderless small")
 CHANGES: dict[str, dict[str, Any]] = {
-    "geometric": {"strays": 0.0},  # no stray marks, so it sees the same images as the others
+    "geometric": RIGID | {"strays": 0.0},  # so that it sees the same images as the others
     # The counterpart of `geometric`, which is invariant to rotation by construction.
     "turned cnn": {"rotation": 180},
     "stretched cnn": {"rotation": 60, "scale": 0.4},
@@ -60,7 +61,8 @@ def runs_of(models: tuple[str, ...], controls: tuple[str, ...], steps: int) -> l
 
 
 def rates_to_try(model_label: str) -> list[float]:
-    usual = CATALOGUE[model_label.split()[-1]].recipe.learning_rate
+    name = model_label.split()[-1]
+    usual = RIGID_RATE if name == "geometric" else CATALOGUE[name].recipe.learning_rate
     return [usual * factor for factor in (0.25, 0.5, 1, 2)]
 
 

@@ -1,8 +1,12 @@
-"""Capsules whose poses are real places and directions. The design is our own.
+"""Capsules whose poses are real positions, angles and sizes. The design is our own.
 
-Read `parts`, `votes`, `routing`, `loss` and `model`; `page` and `scene` then find each digit.
-A place or a direction is a complex number, column + i·row. Since rows run downwards, multiplying
-by exp(iθ) turns it clockwise as seen.
+    the operations      votes, poses, routing, loss
+    the network         parts, pyramid, model
+    what it trains on   training_scenes, pens, strays
+    a page's parse      page, objects, numbers, feedback, scene
+
+A position or a direction is a complex number, column + i·row. Since rows run downwards, multiplying
+by exp(iθ) rotates it clockwise as seen.
 """
 
 from capsules_np.papers.entry import Entry, Settings
@@ -10,6 +14,6 @@ from capsules_np.papers.geometric.model import GeometricCapsNet
 
 GEOMETRIC = Entry(
     GeometricCapsNet,
-    Settings(epochs=20, learning_rate=3e-3, shift=0, scale=0.15),
+    Settings(epochs=20, learning_rate=4e-3, shift=0),
     scores_are="presence",
 )

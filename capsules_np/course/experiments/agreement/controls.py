@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np._arrays import Array, Params, Shapes
-from capsules_np.layers.activations import softmax_backward, softmax_forward
-from capsules_np.layers.dense import perceptron_backward, perceptron_forward, perceptron_shapes
-from capsules_np.papers.geometric.loss import presence_loss_backward, presence_loss_forward
-from capsules_np.papers.geometric.model import GeometricCapsNet
-from capsules_np.papers.geometric.parts import Parts, find_parts, ink_of
+from capsules_np._arrays import Array, Params
+from capsules_np.layers.activations import sigmoid_forward, softmax_backward, softmax_forward
+from capsules_np.layers.dense import perceptron_backward, perceptron_forward
+from capsules_np.papers.geometric.loss import (
+    part_loss_backward,
+    part_loss_forward,
+    presence_loss_backward,
+    presence_loss_forward,
+)
+from capsules_np.papers.geometric.model import CERTAIN, GeometricCapsNet, Votes
+from capsules_np.papers.geometric.parts import Parts, ink_of
 from capsules_np.protocol import Outcome, in_pieces
 
 
@@ -18,13 +23,16 @@ from capsules_np.protocol import Outcome, in_pieces
 class NoFrames(GeometricCapsNet):
     """Every part faces the same way, as a convolution's windows do. It still votes and routes."""
 
-    def vote(self, params: Params, ink: Array, parts: Parts) -> Any:
-        return super().vote(params, ink, replace(parts, q=np.ones_like(parts.q)))
+    def patches(self, ink: Array, parts: Parts) -> Array:
+        return super().patches(ink, replace(parts, q=abs(parts.q) + 0j))
+
+    def vote(self, params: Params, patches: Array, parts: Parts) -> Votes:
+        return super().vote(params, patches, replace(parts, q=abs(parts.q) + 0j))
 
 
 @dataclass(frozen=True)
 class NoVotes(GeometricCapsNet):
-    """The same parts and patches, but a part gives a logit for each class, and no pose.
+    """The same parts, patches and presences, but a part gives a logit for each class, and no pose.
 
     Each part is trained to classify alone, and their probabilities are averaged. If `pooled`,
     the logits are averaged instead, and the parts are trained together.
@@ -32,27 +40,49 @@ class NoVotes(GeometricCapsNet):
 
     pooled: bool = False
 
-    def forward(self, params: Params, ink: Array, parts: Parts) -> tuple[Array, Any]:
-        patches, a = self.patches(ink, parts), parts.shares[:, :, None].astype(ink.dtype)
-        b, layers = perceptron_forward(params, patches, name="voter", layers=len(self.hidden) + 1)
-        p, softmax = softmax_forward((a * b).sum(axis=1, keepdims=True) if self.pooled else b)
-        return (a * p).sum(axis=1), (a, layers, softmax)
+    @property
+    def outputs(self) -> int:
+        return self.classes + (self.levels > 1)
+
+    def logits(self, params: Params, patches: Array) -> tuple[Array, Array, Any]:
+        """Each part's logits for the classes (n, i, j), and for its own presence (n, i)."""
+        y, layers = perceptron_forward(params, patches, name="voter", layers=len(self.hidden) + 1)
+        presence = y[..., -1] if self.levels > 1 else np.full(y.shape[:2], CERTAIN, y.dtype)
+        return y[..., : self.classes], presence, layers
+
+    def probabilities(self, y: Array, a: Array) -> tuple[Array, Any]:
+        return softmax_forward((a * y).sum(axis=1, keepdims=True) if self.pooled else y)
 
     def loss_forward(
         self, params: Params, state: Params, x: Array, targets: Array, *, progress: float = 1.0
     ) -> tuple[Outcome, Any]:
-        _, (a, layers, softmax) = self.forward(params, *self.training_view(x)[:2])
+        view = self.training_view(x)
+        y, b, layers = self.logits(params, view.patches)
+        a = replace(view.parts, present=view.real).shares[:, :, None].astype(y.dtype)
+        p, softmax = self.probabilities(y, a)
         T = targets[:, None] * (1 if self.pooled else a)  # each part has its share of the label
-        loss, cache = presence_loss_forward(softmax.c.reshape(len(x), -1), T.reshape(len(x), -1))
-        return Outcome(float(loss), {}, state), (a, layers, softmax, cache)
+        loss, classes = presence_loss_forward(p.reshape(len(x), -1), T.reshape(len(x), -1))
+        part_loss, parts = part_loss_forward(b, view.real, view.parts.shares)
+        return Outcome(float(loss + part_loss), {}, state), (a, layers, softmax, classes, parts)
 
     def loss_backward(self, dloss: float, cache: Any) -> Params:
-        a, layers, softmax, loss = cache
-        db = softmax_backward(presence_loss_backward(dloss, loss).reshape(softmax.c.shape), softmax)
-        return perceptron_backward(a * db if self.pooled else db, layers)[0]
+        a, layers, softmax, classes, parts = cache
+        dp = presence_loss_backward(dloss, classes).reshape(softmax.c.shape)
+        dy = softmax_backward(dp, softmax) * (a if self.pooled else 1)
+        dy = np.dstack([dy, part_loss_backward(dloss, parts)])
+        return perceptron_backward(dy[..., : self.outputs], layers)[0]
 
-    def shapes(self) -> tuple[Shapes, Shapes]:
-        return perceptron_shapes("voter", self.patch_size**2, *self.hidden, self.classes), {}
+    def seen(self, params: Params, x: Array) -> tuple[Array, Array, Parts]:
+        """The class logits, and each part's share of all the presence (n, i, 1)."""
+        patches, parts = self.look(ink_of(x, self.background))
+        y, b, _ = self.logits(params, patches)
+        p = (parts.present * sigmoid_forward(b)[0])[:, :, None]
+        return y, p / np.maximum(p.sum(axis=1, keepdims=True), 1), parts
+
+    @in_pieces
+    def predict(self, params: Params, state: Params, x: Array) -> Array:
+        y, a, _ = self.seen(params, x)
+        return (a * self.probabilities(y, a)[0]).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -62,14 +92,12 @@ class PooledNearby(NoVotes):
     """
 
     pooled: bool = True
-    reach: float = 14.0  # pixels
+    reach: float = 14.0  # pixels of the part's level
 
     @in_pieces
     def predict(self, params: Params, state: Params, x: Array) -> Array:
-        ink = ink_of(x, self.background)
-        parts = find_parts(ink, self.parts)
-        patches = self.patches(ink, parts)
-        b, _ = perceptron_forward(params, patches, name="voter", layers=len(self.hidden) + 1)
-        near = (abs(parts.z[:, :, None] - parts.z[:, None]) < self.reach) & parts.present[:, None]
-        p, _ = softmax_forward(near @ b / np.maximum(near.sum(axis=2, keepdims=True), 1))
-        return np.einsum("ni,nij->nj", parts.shares, p)
+        y, a, parts = self.seen(params, x)
+        near = abs(parts.z[:, :, None] - parts.z[:, None]) < self.reach * abs(parts.q)[:, :, None]
+        weight = near * a.swapaxes(1, 2)
+        p, _ = softmax_forward(weight @ y / np.maximum(weight.sum(axis=2, keepdims=True), 1e-9))
+        return (a * p).sum(axis=1)

@@ -20,7 +20,8 @@ from capsules_np.papers.geometric.loss import (
     presence_loss_backward,
     presence_loss_forward,
 )
-from capsules_np.papers.geometric.model import MARGIN, UNIT, GeometricCapsNet
+from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
+from capsules_np.papers.geometric.training_scenes import MARGIN
 from capsules_np.papers.geometric.votes import as_real
 from capsules_np.protocol import Outcome
 
@@ -86,8 +87,9 @@ class TwoPoseLoss:
         *,
         progress: float = 1.0,
     ) -> tuple[Outcome, Any]:
-        ink, parts, _ = self.net.training_view(overlaid(separate))
-        presence, network = self.net.forward(params, ink, parts)
+        view = self.net.training_view(overlaid(separate))
+        votes = self.net.vote(params, view.patches, view.parts)
+        presence, routed = self.net.route(votes.V, votes.b, view.real)
         loss, present = presence_loss_forward(presence, targets.sum(axis=1))
         rows, columns = np.indices(separate.shape[1:3]) + MARGIN
         centres = (
@@ -96,12 +98,13 @@ class TwoPoseLoss:
         pose_caches = []
         for centre, T in zip(centres, targets.swapaxes(0, 1), strict=True):
             upright = as_real(centre / UNIT, np.ones_like(centre))
-            pose_loss, cache = pose_loss_forward(network.V, upright, network.a, T)
+            pose_loss, cache = pose_loss_forward(votes.V, upright, view.parts.shares, T)
             loss = loss + self.net.pose_weight * pose_loss
             pose_caches.append(cache)
-        return Outcome(float(loss), {}, state), (network, present, pose_caches)
+        return Outcome(float(loss), {}, state), (votes, routed, present, pose_caches)
 
     def loss_backward(self, dloss: float, cache: Any) -> Params:
-        network, present, pose_caches = cache
+        votes, routed, present, pose_caches = cache
         first, second = (pose_loss_backward(self.net.pose_weight * dloss, c) for c in pose_caches)
-        return self.net.backward(presence_loss_backward(dloss, present), first + second, network)
+        dV, db, _ = self.net.route_backward(presence_loss_backward(dloss, present), routed)
+        return self.net.vote_backward(dV + first + second, db, votes)
