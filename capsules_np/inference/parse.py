@@ -107,7 +107,7 @@ def votes_in(picture: Picture, trained: Checkpoint) -> tuple[PageVotes, Page]:
 def geometric_model(trained: Checkpoint) -> GeometricCapsNet:
     if not isinstance(trained.model, GeometricCapsNet):
         raise InputError(
-            f"the {trained.name} model has no real poses, so it cannot parse; use a geometric one"
+            f"the {trained.name} model cannot parse a picture of digits; use a geometric one"
         )
     return trained.model
 

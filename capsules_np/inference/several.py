@@ -4,19 +4,21 @@ from enum import Enum
 from functools import cache
 
 import numpy as np
+from scipy.ndimage import zoom
 
 from capsules_np._arrays import Array
 from capsules_np.inference.parse import geometric_model
 from capsules_np.papers.geometric.feedback import is_dash
 from capsules_np.papers.geometric.numbers import DirectionVotes
-from capsules_np.papers.geometric.objects import CLUSTER, REACH, Object, candidates, choose_objects
+from capsules_np.papers.geometric.objects import APART, REACH, Object, candidates, choose_objects
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
 CLEAR = 0.2  # the least presence of a digit that is counted
 POSSIBLE = 0.25  # and of a reading that was explained away, but still casts doubt
 UPRIGHT = 0.17  # the least share of a digit's votes that say that it stands upright
-APART = 30  # of MNIST's pixels; no piece of a digit is this far from another
+FAR = 30  # of MNIST's pixels; no piece of a digit is this far from another
+LOWEST, MOST_ZOOM = 16, 3  # writing that is fewer pixels high is enlarged, by at most this
 LEFT_OVER = 0.3  # more than this, outside the one digit, may be another that was missed
 # Sizes, as shares of the largest object's.
 CLUTTER, PIECE, ALIKE = 0.3, 0.55, 0.7
@@ -32,6 +34,8 @@ def count_digits(ink: Array) -> Count:
     """The page (height, width) is taken to be upright, as `predict` takes it."""
     trained = _bundled()
     model = geometric_model(trained)
+    if (height := int(ink.any(axis=1).sum())) < LOWEST:  # the pyramid only shrinks
+        ink = zoom(ink, min(MOST_ZOOM, LOWEST / max(1, height)), order=1)
     page = route_page(model, vote_on_page(model, trained.params, ink))
     readings = candidates(page)
     marks = choose_objects(readings, page)
@@ -44,11 +48,11 @@ def count_digits(ink: Array) -> Count:
     def is_digit(it: Object) -> bool:
         """Near the main object, only an upright one of its size is surely no loose piece of it."""
         upright = DirectionVotes(it, page).support(1) > UPRIGHT
-        apart = abs(it.z - main.z) > APART * max(mark.size for mark in marks)
+        apart = abs(it.z - main.z) > FAR * max(mark.size for mark in marks)
         return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
 
     def may_be_another(it: Object) -> bool:
-        elsewhere = abs(it.z - main.z) > CLUSTER * main.size and not is_dash(it, page, 1)
+        elsewhere = abs(it.z - main.z) > APART * main.size and not is_dash(it, page, 1)
         return elsewhere and it.presence > POSSIBLE and it.size > ALIKE * largest
 
     if sum(map(is_digit, [main, *others])) > 1:

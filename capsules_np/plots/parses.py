@@ -37,25 +37,46 @@ def segments(ax: Axes, start: Array, end: Array, colours: object, **style: float
     ax.add_collection(LineCollection(lines, colors=colours, **style))
 
 
-def _colours(found: Parse) -> list[str]:
-    return [INKS[k % len(INKS)] if k >= 0 else NO_PARENT for k in found.owner]
+def _inks(found: Parse) -> Array:
+    """Each object's colour, in reading order so that neighbours differ; and last, no object's."""
+    rank = np.argsort([k for number in found.numbers for k in number.objects])
+    return np.array([*(INKS[k % len(INKS)] for k in rank), NO_PARENT])
 
 
-def _detail(found: Parse, size: Sequence[int]) -> float:
+def _parts(found: Parse) -> tuple[Array, list[str]]:
+    """The order to draw the parts in, and their colours. Grey ones go first, to lie underneath."""
+    order = np.argsort(found.owner >= 0, kind="stable")
+    return order, _inks(found)[found.owner[order]].tolist()
+
+
+def _view(found: Parse, size: Sequence[int]) -> tuple[complex, complex]:
+    """The corners of what is drawn: the whole picture, unless the objects are lost in it."""
+    whole = -0.5 - 0.5j, complex(size[1], size[0]) - 0.5 - 0.5j
+    if not found.objects:
+        return whole
+    z, margin = found.place, 14 * (1 + 1j) * max(it.size for it in found.objects)
+    first = complex(z.real.min(), z.imag.min()) - margin
+    last = complex(z.real.max(), z.imag.max()) + margin
+    return (first, last) if abs(last - first) < abs(whole[1]) / 2 else whole
+
+
+def _detail(found: Parse, diagonal: complex) -> float:
     """How thick to draw: 1 if the picture is about three digits wide, and less if it is larger."""
     unit = float(np.median([it.size for it in found.objects] or [1]))
-    return float(np.clip(84 * unit / max(size), 0.25, 1.5))
+    return float(np.clip(84 * unit / max(diagonal.real, diagonal.imag), 0.25, 1.5))
 
 
 def draw_parts(ax: Axes, found: Parse, detail: float) -> None:
-    colours, z = _colours(found), found.place
-    segments(ax, z, z + 1.3 * found.direction, colours, linewidths=0.9 * detail)
+    order, colours = _parts(found)
+    z = found.place[order]
+    segments(ax, z, z + 1.3 * found.direction[order], colours, linewidths=0.9 * detail)
     ax.scatter(z.real, z.imag, s=7 * detail**2, c=colours, linewidths=0)
 
 
 def draw_votes(ax: Axes, found: Parse, detail: float) -> None:
-    colours, vote = _colours(found), found.vote
-    segments(ax, found.place, vote, colours, linewidths=0.5 * detail, alpha=0.45)
+    order, colours = _parts(found)
+    vote = found.vote[order]
+    segments(ax, found.place[order], vote, colours, linewidths=0.5 * detail, alpha=0.45)
     ax.scatter(vote.real, vote.imag, s=9 * detail**2, c=colours, linewidths=0, zorder=3)
 
 
@@ -69,8 +90,7 @@ def _room(ax: Axes, others: Array, at: complex) -> float:
 def draw_objects(ax: Axes, found: Parse, detail: float) -> None:
     """Each one's square, with an arrow to its top, and its label on a corner."""
     centres = np.array([complex(thing.x, thing.y) for thing in found.objects])
-    for k, thing in enumerate(found.objects):
-        centre, colour = complex(thing.x, thing.y), INKS[k % len(INKS)]
+    for thing, centre, colour in zip(found.objects, centres, _inks(found).tolist(), strict=False):
         q = thing.size * np.exp(-1j * np.radians(thing.degrees))
         for line in (SQUARE, np.array([-2.5 - 11j, -14j, 2.5 - 11j]), np.array([0, -14j])):
             at = centre + q * line
@@ -93,7 +113,7 @@ def draw_numbers(ax: Axes, found: Parse, detail: float) -> None:
         along = size * np.exp(-1j * np.radians(number.degrees))
         sides = complex(number.x, number.y) + along * np.array([-16j, 16j])
         at = max(sides, key=partial(_room, ax, np.delete(centres, own)))
-        colours = [INKS[k % len(INKS)] for k in own]
+        colours = _inks(found)[own].tolist()
         segments(ax, centres[own], np.full(len(own), at), colours, linewidths=1.5 * detail)
         ax.scatter(centres[own].real, centres[own].imag, s=40 * detail**2, c=colours, zorder=3)
         if len(own) > 1:
@@ -111,9 +131,11 @@ def draw_parse(axes: Sequence[Axes], image: Array, size: Sequence[int], found: P
         "objects, with their tops marked" if found.objects else "no object": draw_objects,
         "numbers, joined to their digits": draw_numbers,
     }
+    first, last = _view(found, size)
     for ax, (title, draw) in zip(axes, panels.items(), strict=False):
         backdrop(ax, image, size, title, 0.25 if draw in (draw_parts, draw_votes) else 0.6)
-        draw(ax, found, _detail(found, size))
+        ax.set(xlim=(first.real, last.real), ylim=(last.imag, first.imag))
+        draw(ax, found, _detail(found, last - first))
 
 
 def parses_figure(rows: Sequence[tuple[str, Array, Sequence[int], Parse]]) -> Figure:

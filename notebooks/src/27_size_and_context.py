@@ -404,5 +404,5 @@ r"""
 
 The design is this project's own. [Lesson 26](26_agreement_finds_objects.ipynb) names its relatives, and [lesson 24](24_glom.ipynb) has another way to pass context down a parse tree.
 
-Next: the [afterword](afterword.md), or back to [7. Training](07_training.ipynb) if you came here from lesson 6.
+Next: [28. Wholes of wholes](28_wholes_of_wholes.ipynb).
 """

@@ -276,7 +276,7 @@ became the left eye and the other the right eye. On the right, the narrow kernel
 
 The bundled network trained both layers together, and its upper layer saw only the poses that its lower layer
 found. Here it reads one new drawing of each kind, from the ink alone. Grey threads join edges to their part. A
-dot is a part of an accepted whole, a cross is a part of none, and a circle is the whole's pose.
+dot is a part of an accepted whole, a cross is a part of none, and a circle is the whole's pose, with a tick at its top.
 """
 
 # %%

@@ -199,3 +199,9 @@ def test_another_model_and_a_plot_over_the_image_are_refused(truth, refused):
 def test_an_array_that_is_no_image_is_refused(x, cause):
     with pytest.raises(ValueError, match=cause):
         parse(x)
+
+
+@pytest.mark.parametrize("count", [14, 30])
+def test_a_long_row_is_not_taken_for_one_large_stroke(count, mnist):
+    row = np.hstack(mnist.test.pixels(slice(count))[:, :, 4:24, 0])
+    assert len(parse(np.pad(row, 20)).objects) > 0.8 * count

@@ -113,6 +113,14 @@ def test_a_blank_page_has_no_whole(ink, trained):
     assert trained.model.read(trained.params, ink.astype(np.float32)).wholes == []
 
 
+def test_ink_may_be_true_and_false_but_not_bytes_or_colours(trained):
+    ink = draw(parts_of(FACE, 80 + 80j, 50)) > 0.5
+    assert len(trained.model.read(trained.params, ink).wholes) == 1
+    for wrong, cause in ((255 * ink, "divide bytes"), (np.dstack([ink] * 3), "height, width")):
+        with pytest.raises(ValueError, match=cause):
+            trained.model.read(trained.params, wrong)
+
+
 def test_a_scene_is_right_only_with_each_whole_once_and_in_its_pose():
     face, house = [FACE, 50, 50, 40, 0], [HOUSE, 50, 50, 40, 0]
     truth, nothing = np.array([face]), np.full((1, 5), -1)

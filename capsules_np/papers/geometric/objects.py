@@ -19,6 +19,7 @@ BESIDE = 36.0  # the furthest that a neighbour can be
 SAME_OBJECT, SAME_WRITING = 1.8, 1.4  # ratios of sizes: of votes in a cluster, and of neighbours
 FEWEST_PARTS = 20  # on one level. Fewer cannot make a whole digit, however well they agree
 ENOUGH_PARTS = 35  # on all levels, in perfect agreement
+MOST_PIECES, CLEARER = 4, 1.5  # of a digit, that are each this many times as present as it is
 THRESHOLD, FAINT = 0.28, 0.12  # the least presence of an object alone, and beside a clear one
 
 
@@ -163,19 +164,24 @@ def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
     for k, own in enumerate(rivals):  # of two readings at one pose, the more present is enough
         twins = [m for m in own if abs(z[m] - z[k]) < 2 * size[k] and 0.7 < size[m] / size[k] < 1.4]
         merit[k] *= min(twins, default=k) >= k
-    clear = {k for k in _best_explanation(merit, rivals) if presence[k] > THRESHOLD}
+    clear = {k for k in _best_explanation(merit, presence, rivals) if presence[k] > THRESHOLD}
     for k in range(len(objects)):
         others = list(clear.intersection(near[k].tolist()) - rivals[k] - {k})
         if len(others) > 1:  # with just one, the two loops of an 8 would vouch for each other
             merit[k] *= 1 + np.exp(-8 * np.log(size[k] / size[others]) ** 2).mean()
-    return [objects[k] for k in sorted(_best_explanation(merit, rivals))]
+    return [objects[k] for k in sorted(_best_explanation(merit, presence, rivals))]
 
 
-def _best_explanation(merit: Array, rivals: list[set[int]]) -> set[int]:
-    """In order, each object replaces its rivals if it has more merit than they have together."""
+def _best_explanation(merit: Array, presence: Array, rivals: list[set[int]]) -> set[int]:
+    """In order, each object replaces its rivals if it has more merit than they have together.
+
+    A digit has only a few pieces, so a long row of clear digits is never one faint stroke.
+    """
     kept = set[int]()
     for k, own in enumerate(rivals):
-        if merit[k] > merit[list(kept & own)].sum():
+        pieces = list(kept & own)
+        few = np.sum(presence[pieces] > CLEARER * presence[k]) <= MOST_PIECES
+        if few and merit[k] > merit[pieces].sum():
             kept = kept - own | {k}
     return kept
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from capsules_np._arrays import Array, Params, Shapes, check_shape
+from capsules_np._errors import InputError
 from capsules_np.capsnet.margin_loss import (
     MarginLossCache,
     margin_loss_backward,
@@ -197,6 +198,11 @@ class FaceCapsNet:
 
     def read(self, params: Params, ink: Array) -> Tree:
         """The parse tree of a page (height, width), from its ink alone."""
+        ink = np.asarray(ink, np.float32)
+        if ink.ndim != 2 or not ink.size:
+            raise InputError(f"ink must have shape (height, width), but has shape {ink.shape}")
+        if not (ink.min() >= 0 and ink.max() <= 1):
+            raise InputError("ink must run from 0, for paper, to 1; divide bytes by 255")
         edges = route_page(self.lower, vote_on_page(self.lower, params, ink))
         return self.tree_of(params, edges, found_parts(edges, self.part_threshold))
 
