@@ -201,7 +201,12 @@ def test_an_array_that_is_no_image_is_refused(x, cause):
         parse(x)
 
 
-@pytest.mark.parametrize("count", [14, 30])
-def test_a_long_row_is_not_taken_for_one_large_stroke(count, mnist):
-    row = np.hstack(mnist.test.pixels(slice(count))[:, :, 4:24, 0])
-    assert len(parse(np.pad(row, 20)).objects) > 0.8 * count
+def test_a_long_row_is_not_taken_for_one_large_stroke(mnist):
+    row = np.hstack(mnist.test.pixels(slice(30))[:, :, 2:26, 0])
+    assert len(parse(np.pad(row, 35)).objects) == 30
+
+
+def test_predict_counts_digits_that_are_a_few_pixels_high(cli, mnist):
+    row = np.pad(np.hstack(mnist.test.pixels(slice(4))[..., 0]), 10)
+    picture(row).resize((66, 24), Image.Resampling.LANCZOS).save("small.png")
+    assert "several digits" in cli("predict", "small.png")[1]
