@@ -10,7 +10,14 @@ from capsules_np._arrays import Array
 from capsules_np.inference.parse import geometric_model
 from capsules_np.papers.geometric.feedback import is_dash
 from capsules_np.papers.geometric.numbers import DirectionVotes
-from capsules_np.papers.geometric.objects import APART, REACH, Object, candidates, choose_objects
+from capsules_np.papers.geometric.objects import (
+    APART,
+    CLUSTER,
+    REACH,
+    Object,
+    candidates,
+    choose_objects,
+)
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
@@ -52,7 +59,9 @@ def count_digits(ink: Array) -> Count:
         return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
 
     def may_be_another(it: Object) -> bool:
-        elsewhere = abs(it.z - main.z) > APART * main.size and not is_dash(it, page, 1)
+        """A digit's own loops lie above and below its centre, so less distance counts sideways."""
+        offset = (it.z - main.z) / main.size
+        elsewhere = (abs(offset.real) > CLUSTER or abs(offset) > APART) and not is_dash(it, page, 1)
         return elsewhere and it.presence > POSSIBLE and it.size > ALIKE * largest
 
     if sum(map(is_digit, [main, *others])) > 1:

@@ -45,7 +45,7 @@ $\sqrt 2$. The stack of images is called an **image pyramid**, and each image is
 """
 
 # %%
-which, size = 18, 3.0  # try another test digit, and another size from 1 to 3.5
+which, size = 30, 3.0  # a 3; try another test digit, and another size from 1 to 3.5
 digit = test.pixels(np.array([which]))[..., 0]
 large = placed(digit, test.labels[[which]], np.array([50 + 50j]), np.array([30]), 100, size).ink
 levels = list(pyramid(large[None], 6))
