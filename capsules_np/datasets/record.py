@@ -20,6 +20,7 @@ from capsules_np.datasets.scale import (
     faintness_limit,
     in_unit_range,
     is_near_unit,
+    mostly_in_unit_range,
     on_another_scale,
     pixel_range,
     roughly_within,
@@ -116,7 +117,7 @@ class DataRecord(Preprocessing):
         same_shape = as_stored and self.stored_shape == self.image_shape
         if same_shape and self.transposed and "transpose" not in flags:
             raise ambiguous_orientation()
-        if "pixel_range" in flags or not self.keeps_scale or in_unit_range(x).mean() <= 0.9:
+        if "pixel_range" in flags or not self.keeps_scale or not mostly_in_unit_range(x):
             return flags
         if as_stored:
             raise InputError(
@@ -173,7 +174,7 @@ class DataRecord(Preprocessing):
         if not x.any():
             return self.pixel_range
         if is_near_unit(self.pixel_range):
-            if not self.keeps_scale and in_unit_range(x).mean() > 0.9:
+            if not self.keeps_scale and mostly_in_unit_range(x):
                 return UNIT
         elif roughly_within(x, 1):
             return UNIT

@@ -45,6 +45,10 @@ def in_unit_range(x: Array) -> Array:
     return close & (((rows < 0) | (rows > 1)).mean(axis=1) < 0.01)
 
 
+def mostly_in_unit_range(x: Array) -> bool:
+    return bool(in_unit_range(x).mean() > 0.9)
+
+
 def is_near_unit(scale: Range) -> bool:
     """True for a scale such as -1..1, on which an image could pass for one on the scale 0..1."""
     return scale != UNIT and (scale[0] < 0 or FAINT * scale[1] < 1)
@@ -56,10 +60,9 @@ def on_another_scale(x: Array, expected: Range, faint: float = FAINT) -> bool:
     span = (high - low) / (expected[1] - expected[0])
     if span == 0 or pixel_range(x) == expected:
         return False
+    # Any other scale is only the extremes that the training images happened to have.
     if expected in (UNIT, BYTES) and not roughly_within(x, expected[1]):
-        return (
-            True  # any other scale is only the extremes that the training images happened to have
-        )
+        return True
     return not faint < span < WIDE
 
 

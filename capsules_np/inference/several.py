@@ -49,13 +49,13 @@ def count_digits(ink: Array) -> Count:
     objects = [it for it in marks if not is_dash(it, page, 1)]
     if not objects:
         return Count.ONE
-    largest = max(it.size for it in objects)
+    largest, far = max(it.size for it in objects), FAR * max(it.size for it in marks)
     main, *others = (it for it in objects if it.size > CLUTTER * largest)
 
     def is_digit(it: Object) -> bool:
         """Near the main object, only an upright one of its size is surely no loose piece of it."""
         upright = DirectionVotes(it, page).support(1) > UPRIGHT
-        apart = abs(it.z - main.z) > FAR * max(mark.size for mark in marks)
+        apart = abs(it.z - main.z) > far
         return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
 
     def may_be_another(it: Object) -> bool:

@@ -108,12 +108,13 @@ def _label(ax: Axes, at: complex, text: str, colour: str, detail: float, shape: 
 def draw_numbers(ax: Axes, found: Parse, detail: float) -> None:
     """Each one's text, joined to its digits, and an arrow in its reading direction."""
     centres = np.array([complex(it.x, it.y) for it in found.objects])
+    inks = _inks(found)
     for number in found.numbers:
         own, size = list(number.objects), found.objects[number.objects[0]].size
         along = size * np.exp(-1j * np.radians(number.degrees))
         sides = complex(number.x, number.y) + along * np.array([-16j, 16j])
         at = max(sides, key=partial(_room, ax, np.delete(centres, own)))
-        colours = _inks(found)[own].tolist()
+        colours = inks[own].tolist()
         segments(ax, centres[own], np.full(len(own), at), colours, linewidths=1.5 * detail)
         ax.scatter(centres[own].real, centres[own].imag, s=40 * detail**2, c=colours, zorder=3)
         if len(own) > 1:
@@ -132,10 +133,11 @@ def draw_parse(axes: Sequence[Axes], image: Array, size: Sequence[int], found: P
         "numbers, joined to their digits": draw_numbers,
     }
     first, last = _view(found, size)
+    detail = _detail(found, last - first)
     for ax, (title, draw) in zip(axes, panels.items(), strict=False):
         backdrop(ax, image, size, title, 0.25 if draw in (draw_parts, draw_votes) else 0.6)
         ax.set(xlim=(first.real, last.real), ylim=(last.imag, first.imag))
-        draw(ax, found, _detail(found, last - first))
+        draw(ax, found, detail)
 
 
 def parses_figure(rows: Sequence[tuple[str, Array, Sequence[int], Parse]]) -> Figure:
