@@ -1,9 +1,11 @@
 """The two sides of the benchmark: the same model, weights and batch, in NumPy and in PyTorch."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from capsules_np._arrays import Map
 from capsules_np.datasets import Split, load_dataset
@@ -13,9 +15,9 @@ from capsules_np.papers.catalogue import CATALOGUE
 from capsules_np.papers.entry import Entry, Settings
 from capsules_np.training.batches import batches
 from capsules_np.training.checkpoint import predict_split
-from capsules_np.training.processes import InProcesses
+from capsules_np.training.processes import LONG_RUN, InProcesses, worth_starting
 from capsules_np.training.shards import Sharded, shard_size_for
-from capsules_np.training.threads import default_threads
+from capsules_np.training.threads import default_threads, keep_freed_memory
 
 DIGIT = (28, 28, 1)
 CASES = {  # the model, and its images
@@ -69,9 +71,12 @@ class Ours:
         self.sharded = Sharded(self.model, shard_size, parallel)
         self.batch_at = lambda step: (self.x, self.targets)
 
-    def in_processes(self) -> "Ours":
-        """As `train` works on more than two threads."""
-        self.sharded = replace(self.sharded, model=InProcesses(self.model, self.learner.params, 8))
+    def in_processes(self, threads: int) -> "Ours":
+        """If `train` would use them."""
+        settings = replace(self.problem.recipe, shard_size=self.sharded.shard_size)
+        if worth_starting(self.problem.entry, settings, LONG_RUN, threads):
+            helpers = InProcesses(self.model, self.learner.params, threads)
+            self.sharded = replace(self.sharded, model=helpers)
         return self
 
     def with_fresh_batches(self) -> "Ours":
@@ -149,3 +154,60 @@ class PyTorch:
     def scores(self, x):
         with self.torch.inference_mode():
             return self.peer.scores(self.model, self.params | self.state, x)
+
+
+class PyTorchInProcesses(PyTorch):
+    """Our own way of using the cores: each has a process, one thread, and a shard of the batch.
+
+    The weights and the shards' gradients are in shared memory.
+    """
+
+    def __init__(self, problem: Problem, threads: int, layout: str):
+        super().__init__(problem, 1, layout)
+        context, self.pipes, self.grads = self.torch.multiprocessing.get_context("spawn"), [], []
+        weights = [p.data.share_memory_() for p in self.params.values()]
+        for rank in range(1, threads):
+            pipe, theirs = context.Pipe()
+            grads = [self.torch.zeros_like(p).share_memory_() for p in weights]
+            arguments = theirs, problem, layout, rank, threads, weights, grads
+            context.Process(target=_help, args=arguments, daemon=True).start()
+            self.pipes.append(pipe)
+            self.grads.append(grads)
+        _keep_a_shard(self, 0, threads)
+
+    def step(self) -> int:
+        images = self._with_helpers("step", lambda: (self.gradient(), len(self.x))[1])
+        for grads in self.grads:
+            self.torch._foreach_add_([p.grad for p in self.params.values()], grads)
+        self.adam.step()
+        return images
+
+    def predict(self) -> int:
+        return self._with_helpers("predict", super().predict)
+
+    def _with_helpers(self, task: str, own) -> int:
+        for pipe in self.pipes:
+            pipe.send(task)
+        return own() + sum(pipe.recv() for pipe in self.pipes)
+
+
+def _keep_a_shard(side: PyTorch, rank: int, count: int) -> None:
+    side.x, side.targets = (each.tensor_split(count)[rank] for each in (side.x, side.targets))
+    side.batches = side.batches[rank::count]
+
+
+def _help(pipe, problem: Problem, layout: str, rank: int, count: int, weights, grads) -> None:
+    keep_freed_memory()
+    threadpool_limits(1, user_api="blas")
+    side = PyTorch(problem, 1, layout)
+    _keep_a_shard(side, rank, count)
+    for p, shared in zip(side.params.values(), weights, strict=True):
+        p.data = shared
+    with suppress(EOFError, ConnectionError):  # until the first process ends
+        while True:
+            if pipe.recv() == "predict":
+                pipe.send(side.predict())
+            else:
+                side.gradient()
+                side.torch._foreach_copy_(grads, [p.grad for p in side.params.values()])
+                pipe.send(len(side.x))

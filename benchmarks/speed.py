@@ -8,10 +8,11 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from sides import CASES, Ours, Problem, PyTorch
+from sides import CASES, Ours, Problem, PyTorch, PyTorchInProcesses
 from timing import (
     contestant,
     describe_machine,
@@ -25,6 +26,7 @@ from capsules_np.training.shards import Sharded
 from capsules_np.training.threads import default_threads, workers
 
 LAYOUTS = ("contiguous_format", "channels_last")
+PEERS = list(product((PyTorch, PyTorchInProcesses), LAYOUTS))
 # Of each gradient's norm. In float32, rounding puts the odd ReLU on the other side of 0.
 TOLERANCES = {np.float64: 1e-9, np.float32: 5e-2}
 
@@ -64,14 +66,17 @@ def race(case: str, threads: int, rounds: int, seconds: float) -> tuple[dict, di
     problem = Problem.of(case)
     with ExitStack() as stack:
         ours, *peers = (
-            stack.enter_context(contestant(problem, threads, layout)) for layout in (None, *LAYOUTS)
+            stack.enter_context(contestant(problem, threads, peer)) for peer in (None, *PEERS)
         )
 
         def turns(task: str, *more) -> tuple:
-            """Speeds for each round, and peak memory, with the layout that suits PyTorch best."""
+            """Speeds for each round, and peak memory, against the fastest of the peers."""
             for side in (ours, *peers):  # warm up
                 side(task, 0), side(task, 0)
-            theirs = max(peers, key=lambda peer: peer(task, seconds)[0])
+            trials = [[peer(task, seconds / 4)[0] for peer in peers] for _ in range(3)]
+            best = int(np.median(trials, axis=0).argmax())
+            theirs, (way, layout) = peers[best], PEERS[best]
+            print(f"  the fastest peer at a {task} is {way.__name__}, in {layout}")
             sides = (lambda: ours(task, seconds)[0], lambda: theirs(task, seconds)[0], *more)
             speeds = np.transpose([[side() for side in sides] for _ in range(rounds)])
             return *speeds, [side(task, 0)[1] for side in (ours, theirs)]

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from sides import Ours, Problem, PyTorch
+from sides import Ours, Problem
 from threadpoolctl import threadpool_info
 
 from capsules_np.training.threads import keep_freed_memory, workers
@@ -68,14 +68,13 @@ def print_table(rows: list[dict[str, str]]) -> None:
         print("|", " | ".join(cells), "|")
 
 
-def _serve(pipe, problem: Problem, threads: int, layout: str | None, changes) -> None:
+def _serve(pipe, problem: Problem, threads: int, peer: tuple | None, changes) -> None:
     keep_freed_memory()  # it speeds PyTorch up too, so both sides get it
-    if layout:
-        _answer(pipe, PyTorch(problem, threads, layout))
-    else:
-        with workers(threads) as parallel:
-            ours = Ours(problem, parallel, **changes)
-            _answer(pipe, ours.in_processes() if threads > 2 else ours)
+    with workers(threads) as parallel:
+        if peer:
+            _answer(pipe, peer[0](problem, threads, peer[1]))
+        else:
+            _answer(pipe, Ours(problem, parallel, **changes).in_processes(threads))
 
 
 def _answer(pipe, side) -> None:
@@ -84,11 +83,11 @@ def _answer(pipe, side) -> None:
 
 
 @contextmanager
-def contestant(problem: Problem, threads: int, layout=None, **changes):
-    """PyTorch if given a layout, else ours. Yields (task, seconds) -> (images/s, peak MB)."""
+def contestant(problem: Problem, threads: int, peer=None, **changes):
+    """Ours, or else a peer's (class, layout). Yields (task, seconds) -> (images/s, peak MB)."""
     context = multiprocessing.get_context("spawn")
     pipe, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, problem, threads, layout, changes))
+    process = context.Process(target=_serve, args=(theirs, problem, threads, peer, changes))
     process.start()
     theirs.close()
 

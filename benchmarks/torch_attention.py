@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch_capsnet import Params, capsule_loss
 
-from capsules_np.papers.attention.model import BLOCKS, AttentionCapsNet
+from capsules_np.papers.attention.features import BLOCKS, EPSILON
+from capsules_np.papers.attention.model import AttentionCapsNet
 
 
 def squash(s: Tensor) -> Tensor:
@@ -16,11 +17,20 @@ def squash(s: Tensor) -> Tensor:
 
 
 def class_capsules(model: AttentionCapsNet, params: Params, h: Tensor, training: bool) -> Tensor:
+    scale, shift = h.new_ones(h.shape[1]), h.new_zeros(h.shape[1])
     for name, (_, stride) in BLOCKS.items():
-        h = F.relu(F.conv2d(h, params[f"{name}.w"], params[f"{name}.b"], stride), inplace=True)
-        norm = [params[f"{name}.{vector}"] for vector in ("mean", "var", "gain", "bias")]
-        h = F.batch_norm(h, *norm, training=training)
-    s = (h.permute(0, 2, 3, 1) * params["primary.w"]).sum((1, 2)) + params["primary.b"]
+        w, b = params[f"{name}.w"], params[f"{name}.b"]
+        mean, var, gain, bias = (params[f"{name}.{key}"] for key in ("mean", "var", "gain", "bias"))
+        if training:  # PyTorch's fused batch norm is faster here than folding it by hand
+            h = F.relu(F.conv2d(h, w, b, stride), inplace=True)
+            h = F.batch_norm(h, mean, var, gain, bias, training=True)
+        else:
+            h = F.conv2d(h, w * scale[:, None, None], b + w.sum((2, 3)) @ shift, stride).relu_()
+            scale = gain * (var + EPSILON).rsqrt()
+            shift = bias - mean * scale
+    w = params["primary.w"]
+    s = (h.permute(0, 2, 3, 1) * w).sum((1, 2))
+    s = (s if training else s * scale + shift * w.sum((0, 1))) + params["primary.b"]
     n, (i, j, d, k) = len(s), params["votes.W"].shape
     u = squash(s.view(n, i, k))
     u_hat = torch.bmm(u.transpose(0, 1), params["votes.W"].view(i, j * d, k).transpose(1, 2))

@@ -34,7 +34,7 @@ def scheduled_rate(step: int, steps: int, peak: float, *, warm_up: int = 1) -> f
 
 def adam_update(
     theta: Array, g: Array, m: Array, v: Array, *, t: int, rate: float,
-    beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
+    beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, weight_decay: float = 0.0,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Step t = 1, 2, ... for parameters θ with gradient g. Returns the new (θ, m, v)."""
     for name, array in (("g", g), ("m", m), ("v", v)):
@@ -44,18 +44,19 @@ def adam_update(
     m = beta1 * m + (1 - beta1) * g
     v = beta2 * v + (1 - beta2) * g**2
     v_hat = v / (1 - beta2**t)  # both means start at 0, and 1 − βᵗ corrects for that
+    theta = theta * (1 - rate * weight_decay) if weight_decay else theta  # as in AdamW
     return theta - rate / (1 - beta1**t) * m / (np.sqrt(v_hat) + epsilon), m, v
 
 
 def adam_step(
-    old: Learner, grads: Params, state: Params, rate: float, *, parallel: Map = map
+    old: Learner, grads: Params, state: Params, rate: float, *, parallel: Map = map, **adam: float
 ) -> Learner:
     """`adam_update` for every array. `parallel` is `map`, or one that runs on several threads."""
     params, m, v, t = Params(), Params(), Params(), old.step + 1
 
     def update(k: str) -> tuple[Array, Array, Array]:
         g = np.asarray(grads[k], old.params[k].dtype, order="C")
-        return adam_update(old.params[k], g, old.m[k], old.v[k], t=t, rate=rate)
+        return adam_update(old.params[k], g, old.m[k], old.v[k], t=t, rate=rate, **adam)
 
     for k, new in zip(old.params, parallel(update, old.params), strict=True):
         params[k], m[k], v[k] = new
@@ -64,7 +65,7 @@ def adam_step(
 
 def train_steps(
     model: Differentiable, learner: Learner, batch_at: Callable[[int], tuple[Array, Array]], *,
-    steps: int, learning_rate: float, warm_up: int = 1, parallel: Map = map,
+    steps: int, learning_rate: float, warm_up: int = 1, parallel: Map = map, **adam: float,
 ) -> Iterator[tuple[Learner, Outcome]]:  # fmt: skip
     """Yield after each step. A batch depends on its number alone, so a learner can be resumed."""
     for step in range(learner.step, steps):
@@ -73,5 +74,5 @@ def train_steps(
         outcome, cache = model.loss_forward(params, state, x, targets, progress=progress)
         grads = model.loss_backward(1.0, cache)
         rate = scheduled_rate(step, steps, learning_rate, warm_up=warm_up)
-        learner = adam_step(learner, grads, outcome.state, rate, parallel=parallel)
+        learner = adam_step(learner, grads, outcome.state, rate, parallel=parallel, **adam)
         yield learner, outcome

@@ -33,7 +33,7 @@ from capsules_np.layers.norms import (
     layer_norm_forward,
 )
 from capsules_np.layers.warp import bilinear_backward, bilinear_forward, warp_backward, warp_forward
-from capsules_np.papers.attention.convolutions import (
+from capsules_np.papers.attention.depthwise import (
     depthwise_conv2d_backward,
     depthwise_conv2d_forward,
 )

@@ -21,6 +21,7 @@ RUN_FLAGS = (
     "limit",
     "seed",
     "learning_rate",
+    "weight_decay",
     "validation",
     "shift",
     "rotation",
@@ -142,6 +143,7 @@ def _train_flags(parser: Parser) -> None:
     add("--limit", type=count, metavar="N", help="use only N training images, validation included")
     add("--seed", type=whole, metavar="N", help="(default: 0)")
     add("--learning-rate", type=positive, metavar="X", help="the schedule's peak")
+    add("--weight-decay", type=weight, metavar="X", help="shrink the weights, as AdamW does")
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="rotate them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this fraction")

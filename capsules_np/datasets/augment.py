@@ -3,7 +3,7 @@
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.warp import warp_forward
+from capsules_np.layers.warp import sampled
 from capsules_np.layers.windows import shifted
 
 
@@ -18,8 +18,10 @@ def transform(x: Array, A: Array) -> Array:
     n, height, width, channels = check_shape("x", x, ("n", "height", "width", "channels"))
     check_shape("A", A, (n, 2, 2))
     planes = x.transpose(0, 3, 1, 2).reshape(-1, height, width)
-    M = np.pad(np.repeat(A, channels, axis=0), ((0, 0), (0, 0), (0, 1))).astype(x.dtype)
-    warped, _ = warp_forward(planes, M[None], size=(height, width))
+    middle = np.array([[width - 1], [height - 1]], x.dtype) / 2
+    pixels = np.indices((height, width), x.dtype).reshape(2, -1)[::-1] - middle
+    source = np.linalg.inv(np.repeat(A, channels, axis=0)).astype(x.dtype) @ pixels + middle
+    warped = sampled(planes, source[:, 1], source[:, 0])
     return np.ascontiguousarray(warped.reshape(n, channels, height, width).transpose(0, 2, 3, 1))
 
 

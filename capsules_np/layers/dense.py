@@ -21,15 +21,24 @@ def dense_forward(x: Array, w: Array, b: Array) -> tuple[Array, DenseCache]:
     inputs, out = check_shape("w", w, ("in", "out"))
     *rows, _ = check_shape("x", x, (*x.shape[:-1], inputs))
     check_shape("b", b, (out,))
-    return (x.reshape(-1, inputs) @ w + b).reshape(*rows, out), DenseCache(x, w)
+    y = x.reshape(-1, inputs) @ w
+    y += b
+    return y.reshape(*rows, out), DenseCache(x, w)
 
 
 def dense_backward(dy: Array, cache: DenseCache) -> tuple[Array, Array, Array]:
     """dx = dy wᵀ, dw = xᵀ dy, db = Σ dy over the rows."""
-    x, w = cache.x, cache.w
-    check_shape("dy", dy, (*x.shape[:-1], w.shape[1]))
-    dy = dy.reshape(-1, w.shape[1])
-    return (dy @ w.T).reshape(x.shape), x.reshape(-1, len(w)).T @ dy, dy.sum(axis=0)
+    check_shape("dy", dy, (*cache.x.shape[:-1], cache.w.shape[1]))
+    return _input_gradient(dy, cache), *_parameter_gradients(dy, cache)
+
+
+def _input_gradient(dy: Array, cache: DenseCache) -> Array:
+    return (dy.reshape(-1, dy.shape[-1]) @ cache.w.T).reshape(cache.x.shape)
+
+
+def _parameter_gradients(dy: Array, cache: DenseCache) -> tuple[Array, Array]:
+    x, dy = cache.x.reshape(-1, len(cache.w)), dy.reshape(-1, dy.shape[-1])
+    return x.T @ dy, dy.sum(axis=0)
 
 
 def perceptron_shapes(name: str, *sizes: int) -> Shapes:
@@ -61,12 +70,19 @@ def perceptron_forward(
     return x, PerceptronCache(name, tuple(dense_caches), tuple(relu_caches))
 
 
-def perceptron_backward(dx: Array, cache: PerceptronCache) -> tuple[Params, Array]:
-    """Return the gradients of the layers' parameters, and of the input."""
+def perceptron_backward(
+    dx: Array, cache: PerceptronCache, *, to_input: bool = True
+) -> tuple[Params, Array]:
+    """Return the gradients of the layers' parameters, and of the input.
+
+    Data needs no gradient. Without `to_input`, the second result is that of the first layer's y.
+    """
     grads: Params = {}
     for layer in range(len(cache.dense), 0, -1):
+        name, dense = f"{cache.name}{layer}", cache.dense[layer - 1]
         if layer < len(cache.dense):
             dx = relu_backward(dx, cache.relu[layer - 1])
-        name = f"{cache.name}{layer}"
-        dx, grads[f"{name}.w"], grads[f"{name}.b"] = dense_backward(dx, cache.dense[layer - 1])
+        grads[f"{name}.w"], grads[f"{name}.b"] = _parameter_gradients(dx, dense)
+        if layer > 1 or to_input:
+            dx = _input_gradient(dx, dense)
     return grads, dx

@@ -61,6 +61,23 @@ def bilinear_backward(dy: Array, cache: BilinearCache) -> tuple[Array, Array, Ar
     return dpadded[:, 1:-1, 1:-1], drows.reshape(shape), dcolumns.reshape(shape)
 
 
+def sampled(images: Array, rows: Array, columns: Array) -> Array:
+    """`bilinear_forward`'s y alone, in half the time, for images that need no gradient."""
+    m, height, width = images.shape
+    padded, line = np.zeros((m, height + 3, width + 3), np.result_type(images, rows)), width + 3
+    padded[:, 1:-2, 1:-2] = images
+    down, right = rows.clip(-1, height), columns.clip(-1, width)  # outside points read the padding
+    top, left = np.floor(down), np.floor(right)
+    down -= top
+    right -= left
+    first = top.astype(int) * line + left.astype(int)
+    first += (np.arange(m)[:, None] * (height + 3) + 1) * line + 1
+    a, b, c, d = (padded.ravel()[k:].take(first, mode="clip") for k in (0, 1, line, line + 1))
+    a += right * (b - a)
+    c += right * (d - c)
+    return a + down * (c - a)
+
+
 @dataclass(frozen=True)
 class WarpCache:
     inverse: Array  # of each pose's 2 x 2 part, (m, n, 2, 2)

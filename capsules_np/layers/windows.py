@@ -53,9 +53,12 @@ def fold(patches: Array, cache: WindowsCache, combine: np.ufunc) -> Array:
     _, oh, ow, kh, kw, _ = patches.shape
     stride, padding = cache.stride, cache.padding
     x = np.full(cache.padded_shape, 0 if combine is np.add else -np.inf, patches.dtype)
-    for p, q in np.ndindex(kh, kw):
-        pixels = x[:, p : p + oh * stride : stride, q : q + ow * stride : stride]
-        combine(pixels, patches[:, :, :, p, q], out=pixels)
+    if (oh, ow) == (1, 1):  # one window, which overlaps no other
+        x[:, :kh, :kw] = patches[:, 0, 0]
+    else:
+        for p, q in np.ndindex(kh, kw):
+            pixels = x[:, p : p + oh * stride : stride, q : q + ow * stride : stride]
+            combine(pixels, patches[:, :, :, p, q], out=pixels)
     return x[:, padding : x.shape[1] - padding, padding : x.shape[2] - padding]
 
 

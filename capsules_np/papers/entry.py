@@ -25,6 +25,8 @@ class Settings:
     validation: bool = True
     shard_size: int = 32  # examples that one thread takes at a time
     warm_up: int = 1  # the fewest steps over which the learning rate rises
+    beta2: float = 0.999  # how slowly Adam forgets the size of past gradients
+    weight_decay: float = 0.0  # each step shrinks the weights by this times the learning rate
 
     def __post_init__(self) -> None:
         least = {"epochs": 1, "batch_size": 1, "shift": 0, "seed": 0, "shard_size": 1, "warm_up": 1}
@@ -34,8 +36,9 @@ class Settings:
                 raise SettingError(name, f"must be a whole number from {minimum}, but is {value!r}")
         if not 0 <= self.rotation <= 180:
             raise SettingError("rotation", f"must be from 0 to 180, but is {self.rotation}")
-        if not 0 <= self.scale < 1:
-            raise SettingError("scale", f"must be from 0 to below 1, but is {self.scale}")
+        for name in ("scale", "beta2", "weight_decay"):
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise SettingError(name, f"must be from 0 to below 1, but is {value}")
         if not 0 < self.learning_rate < math.inf:
             raise SettingError("learning_rate", f"must be above 0, but is {self.learning_rate}")
 
@@ -53,6 +56,8 @@ class Entry:
     # True if a batch has the same gradient however it is cut into shards. Batch statistics spoil
     # that, and so do random draws. Only then may the size of a shard follow the machine's cores.
     any_shard_size: bool = False
+    # True if a step is so many short calls to NumPy that even two threads queue for Python.
+    many_short_calls: bool = False
 
     @property
     def fields(self) -> set[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from capsules_np._arrays import Array
 from capsules_np.datasets.scenes import placed
-from capsules_np.layers.warp import bilinear_forward
+from capsules_np.layers.warp import sampled
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
 from capsules_np.papers.geometric.numbers import Number
 from capsules_np.papers.geometric.parts import patch_offsets
@@ -93,7 +93,7 @@ class SceneRoom:
     def _read(self, ink: Array) -> Scene:
         """The parse tree of the enlarged board, with its poses in the board's own pixels."""
         rows, columns = np.indices((round(ZOOM * SIDE),) * 2, np.float32) / np.float32(ZOOM)
-        large, _ = bilinear_forward(ink[None], rows.reshape(1, -1), columns.reshape(1, -1))
+        large = sampled(ink[None], rows.reshape(1, -1), columns.reshape(1, -1))
         scene = read_page(self.model, self.geometric.params, large.reshape(rows.shape))
         page = scene.page
         return Scene(
@@ -120,7 +120,7 @@ class SceneRoom:
     def _read_by_the_cnn(self, ink: Array, window: Window) -> Json:
         """The window is scaled to MNIST's size, and is not rotated."""
         at = window.z + window.size * (patch_offsets(FRAME, 1) - (0.5 + 0.5j))
-        seen = bilinear_forward(ink[None], at.imag[None], at.real[None])[0].astype(np.float32)
+        seen = sampled(ink[None], at.imag[None], at.real[None]).astype(np.float32)
         p = self.cnn.predict(seen.reshape(1, FRAME, FRAME, 1).clip(0, 1))[0]
         reading = {"window": wire.packed(seen), "cnn": int(p.argmax()), "p": wire.plain(p.max())}
         return {"placed": window.placed, "object": window.found} | reading

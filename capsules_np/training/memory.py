@@ -6,6 +6,7 @@ import sys
 
 from capsules_np._errors import InputError
 from capsules_np.datasets.dataset import Dataset
+from capsules_np.papers.catalogue import entry_for
 from capsules_np.papers.entry import Settings
 from capsules_np.protocol import Model, parameter_count
 from capsules_np.training.processes import worth_starting
@@ -27,7 +28,7 @@ def training_bytes(model: Model, settings: Settings, data: Dataset, threads: int
     floats = (7 + threads) * parameters  # θ, m and v before and after a step, and the gradients
     if hasattr(model, "floats_per_example"):  # a user's own model need not say
         floats += examples * model.floats_per_example()
-    if worth_starting(settings, settings.limit or len(data.train), threads):
+    if worth_starting(entry_for(model), settings, settings.limit or len(data.train), threads):
         floats += threads * (
             2 * parameters + INTERPRETER
         )  # each process's gradient is copied twice

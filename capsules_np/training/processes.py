@@ -4,6 +4,7 @@ Python runs one thread at a time between calls to NumPy, and a small shard is la
 The arithmetic is the same in a process, so the result is too, bit for bit.
 """
 
+import math
 import multiprocessing
 import signal
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from capsules_np._arrays import Array, Params
-from capsules_np.papers.entry import Settings
+from capsules_np.papers.entry import Entry, Settings
 from capsules_np.protocol import Differentiable, Outcome
 from capsules_np.training.threads import keep_freed_memory
 
@@ -25,10 +26,11 @@ PARAMS = 0  # the shared copy that holds the weights; copy k holds child k's gra
 _SPAWN = multiprocessing.get_context("spawn")  # forking is unsafe once there are threads
 
 
-def worth_starting(settings: Settings, examples: int, threads: int) -> bool:
-    """Two threads seldom wait for each other, so processes would only cost them memory."""
-    many = threads > 2 and settings.batch_size > 2 * settings.shard_size
-    return many and settings.epochs * examples >= LONG_RUN
+def worth_starting(entry: Entry, settings: Settings, examples: int, threads: int) -> bool:
+    """In most models two threads seldom wait for each other, so processes need three to pay."""
+    at_once = min(threads, math.ceil(settings.batch_size / settings.shard_size))
+    enough = 2 if entry.many_short_calls else 3
+    return at_once >= enough and settings.epochs * examples >= LONG_RUN
 
 
 class _Shared:

@@ -57,7 +57,7 @@ class Run:
     def in_processes(self) -> Iterator[None]:
         """Within this, a long run on many threads has a process work out each shard."""
         settings, before = self.latest.settings, self.objective
-        if not worth_starting(settings, len(self.train), self.threads):
+        if not worth_starting(self.latest.entry, settings, len(self.train), self.threads):
             yield
             return
         count = min(self.threads, math.ceil(settings.batch_size / settings.shard_size))
@@ -79,6 +79,8 @@ class Run:
             learning_rate=settings.learning_rate,
             warm_up=settings.warm_up,
             parallel=parallel,
+            beta2=settings.beta2,
+            weight_decay=settings.weight_decay,
         ):
             if not math.isfinite(outcome.loss):
                 raise DivergedError(

@@ -90,7 +90,8 @@ def toom_cook_forward(
     U = to_points(w, *G)
     Y = X @ U  # the ⊙, summed over input channels: one matrix product at each point
     y = from_points(Y, *A, (oh, ow, n, out))
-    y = np.add(y.transpose(2, 0, 1, 3), b, order="C")
+    y.reshape(oh * ow, -1)[:] += np.tile(b, n)  # long rows are added faster than short ones
+    y = y.transpose(2, 0, 1, 3)  # still stored in the order in which the next Toom-Cook reads it
     return y, ToomCookCache([A, G, Bt], X, U, x.shape, w.shape, y.shape)
 
 
@@ -98,7 +99,8 @@ def toom_cook_backward(dy: Array, cache: ToomCookCache) -> tuple[Array, Array, A
     """Return (dx, dw, db). Every step was linear, so its backward pass is its transpose."""
     *_, out = check_shape("dy", dy, cache.y_shape)
     (A, G, Bt), (n, height, width, channels) = cache.phases, cache.x_shape
-    dY = to_points(dy.transpose(1, 2, 0, 3), *A)
+    dy = np.ascontiguousarray(dy.transpose(1, 2, 0, 3))
+    dY = to_points(dy, *A)
     dw = from_points(cache.X.swapaxes(2, 3) @ dY, *G, cache.w_shape)
     dx = from_points(dY @ cache.U.swapaxes(2, 3), *Bt, (height, width, n, channels))
     db = np.ones(dy.size // out, dy.dtype) @ dy.reshape(-1, out)

@@ -4,7 +4,7 @@ import numpy as np
 
 from capsules_np._cases import Case, case_maker, normal
 from capsules_np.papers.attention import reference
-from capsules_np.papers.attention.convolutions import (
+from capsules_np.papers.attention.depthwise import (
     depthwise_conv2d_backward,
     depthwise_conv2d_forward,
 )

@@ -18,13 +18,11 @@ from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
 from capsules_np.layers.dense import perceptron_shapes
 from capsules_np.layers.initial import he_init, normal
 from capsules_np.layers.windows import output_size
-from capsules_np.papers.attention.convolutions import (
-    ConvBlockCache,
-    DepthwiseConv2dCache,
-    conv_block_backward,
-    conv_block_forward,
-    depthwise_conv2d_backward,
-    depthwise_conv2d_forward,
+from capsules_np.papers.attention.features import (
+    BLOCKS,
+    FeaturesCache,
+    features_backward,
+    features_forward,
     updated_statistics,
 )
 from capsules_np.papers.attention.routing import (
@@ -37,13 +35,10 @@ from capsules_np.papers.attention.routing import (
 )
 from capsules_np.protocol import Outcome, check_sizes, in_pieces
 
-BLOCKS = {"conv1": (5, 1), "conv2": (3, 1), "conv3": (3, 1), "conv4": (3, 2)}  # kernel, stride
-
 
 @dataclass(frozen=True)
 class AttentionCapsNetCache:
-    blocks: tuple[ConvBlockCache, ...]
-    primary: DepthwiseConv2dCache
+    features: FeaturesCache
     primary_squash: ExpSquashCache
     votes: VotesCache
     routing: AttentionRoutingCache
@@ -72,18 +67,13 @@ class AttentionCapsNet:
     ) -> tuple[Array, AttentionCapsNetCache]:
         """Images x -> class capsules v (n, j, d). In training, `state` is None."""
         check_shape("x", x, ("n", *self.image_shape))
-        h, blocks = x, []
-        for name, (_, stride) in BLOCKS.items():
-            h, block = conv_block_forward(params, state, h, name=name, stride=stride)
-            blocks.append(block)
-        # The kernel is as large as the map, so each channel becomes one number.
-        s, primary = depthwise_conv2d_forward(h, params["primary.w"], params["primary.b"])
+        s, features = features_forward(params, state, x)  # the five convolutions
         u, primary_squash = exp_squash_forward(s.reshape(len(x), -1, self.primary_dim))
         u_hat, votes = votes_forward(u, params["votes.W"])
         s, routing = attention_routing_forward(u_hat, params["routing.prior"])
         v, squash = exp_squash_forward(s)
         return v, AttentionCapsNetCache(
-            tuple(blocks), primary, primary_squash, votes, routing, squash
+            features, primary_squash, votes, routing, squash
         )
 
     def backward(self, dv: Array, cache: AttentionCapsNetCache) -> Params:
@@ -92,20 +82,15 @@ class AttentionCapsNet:
         ds = exp_squash_backward(dv, cache.squash)
         du_hat, grads["routing.prior"] = attention_routing_backward(ds, cache.routing)
         du, grads["votes.W"] = votes_backward(du_hat, cache.votes)
-        ds = exp_squash_backward(du, cache.primary_squash).reshape(len(dv), 1, 1, -1)
-        dh, grads["primary.w"], grads["primary.b"] = depthwise_conv2d_backward(ds, cache.primary)
-        for block in reversed(cache.blocks):
-            block_grads, dh = conv_block_backward(dh, block, first=block is cache.blocks[0])
-            grads |= block_grads
-        return grads
+        ds = exp_squash_backward(du, cache.primary_squash)
+        return grads | features_backward(ds.reshape(len(dv), -1), cache.features)
 
     def loss_forward(
         self, params: Params, state: Params, x: Array, targets: Array, *, progress: float = 1.0
     ) -> tuple[Outcome, tuple[AttentionCapsNetCache, CapsuleLossCache]]:
         v, network = self.forward(params, None, x)
         loss, head = capsule_loss_forward(params, v, x, targets, weight=self.reconstruction_weight)
-        for block in network.blocks:
-            state = state | updated_statistics(state, block)
+        state = updated_statistics(state, network.features)
         return Outcome(loss, head.metrics, state), (network, head)
 
     def loss_backward(

@@ -8,4 +8,5 @@ EM = Entry(
     Settings(epochs=4, batch_size=32, learning_rate=2e-2, shift=0, shard_size=16),
     scores_are="activation",
     any_shard_size=True,
+    many_short_calls=True,
 )

@@ -10,17 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
+from capsules_np.capsnet.votes import VotesCache
 from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
 from capsules_np.layers.dense import DenseCache, dense_backward, dense_forward
 from capsules_np.layers.windows import WindowsCache, windows_backward, windows_forward
-from capsules_np.papers.em.routing import (
-    EMRoutingCache,
-    PoseVotesCache,
-    em_routing_backward,
-    em_routing_forward,
-    pose_votes_backward,
-    pose_votes_forward,
+from capsules_np.papers.em.fast_routing import (
+    FastRoutingCache,
+    fast_em_routing_backward,
+    fast_em_routing_forward,
 )
+from capsules_np.papers.em.routing import pose_votes_backward, pose_votes_forward
 
 ENTRIES = 17  # a capsule's 4 x 4 pose, then its activation's logit
 
@@ -64,8 +63,8 @@ def primary_matrix_capsules_backward(
 class ConvCapsulesCache:
     M_windows: WindowsCache
     a_windows: WindowsCache
-    votes: PoseVotesCache
-    routing: EMRoutingCache  # its n is (image, row, column), and its i is (kh, kw, B)
+    votes: VotesCache
+    routing: FastRoutingCache  # its n is (image, row, column), and its i is (kh, kw, B)
 
 
 def conv_capsules_forward(
@@ -95,9 +94,9 @@ def conv_capsules_forward(
 
     i = kh * kw * B
     V, votes = pose_votes_forward(M_in.reshape(-1, i, 4, 4), W.reshape(i, C, 4, 4))
-    (mu, a_out), routing = em_routing_forward(
+    (mu, a_out), routing = fast_em_routing_forward(
         V.reshape(-1, i, C, 16),
-        np.asfortranarray(a_in.reshape(-1, i)),  # with n last in memory, as in the votes
+        a_in.reshape(-1, i),
         beta_u,
         beta_a,
         lambdas=lambdas,
@@ -115,20 +114,17 @@ def conv_capsules_backward(
     """(dM_out, da_out) -> (dM, da, dW, dβ_u, dβ_a)."""
     dM_out, da_out = upstream
     n, oh, ow, kh, kw, B = cache.a_windows.patches_shape
-    mu = cache.routing.mu[-1]
-    C = mu.shape[1]
+    C = cache.routing.centre.shape[1]
     check_shape("dM_out", dM_out, (n, oh, ow, C, 4, 4))
     check_shape("da_out", da_out, (n, oh, ow, C))
-    dmu = np.empty_like(mu)  # with the same layout in memory as μ
-    dmu[...] = dM_out.reshape(mu.shape)
 
-    dV, da_in, dbeta_u, dbeta_a = em_routing_backward(
-        (dmu, np.asfortranarray(da_out.reshape(-1, C))), cache.routing
+    dV, da_in, dbeta_u, dbeta_a = fast_em_routing_backward(
+        (dM_out.reshape(-1, C, 16), da_out.reshape(-1, C)), cache.routing
     )
     dM_in, dW = pose_votes_backward(dV.reshape(*dV.shape[:3], 4, 4), cache.votes)
     da = windows_backward(da_in.reshape(cache.a_windows.patches_shape), cache.a_windows)
     dM = windows_backward(
-        np.ascontiguousarray(dM_in).reshape(cache.M_windows.patches_shape), cache.M_windows
+        dM_in.reshape(cache.M_windows.patches_shape), cache.M_windows
     )
     return dM.reshape(*da.shape, 4, 4), da, dW.reshape(kh, kw, B, C, 4, 4), dbeta_u, dbeta_a
 
@@ -147,8 +143,8 @@ def coordinates(rows: int, columns: int) -> Array:
 @dataclass(frozen=True)
 class ClassCapsulesCache:
     grid_shape: tuple[int, ...]  # (n, rows, columns, D)
-    votes: PoseVotesCache
-    routing: EMRoutingCache  # its i is (row, column, D)
+    votes: VotesCache
+    routing: FastRoutingCache  # its i is (row, column, D)
 
 
 def class_capsules_forward(
@@ -172,11 +168,11 @@ def class_capsules_forward(
     n, rows, columns, *_ = check_shape("M", M, ("n", "rows", "columns", D, 4, 4))
     check_shape("a", a, (n, rows, columns, D))
     V, votes = pose_votes_forward(M.reshape(-1, D, 4, 4), W)
-    offsets = coordinates(rows, columns).astype(V.dtype)[:, :, None, None]
-    V = V.reshape(*a.shape, j, 4, 4) + offsets
+    V = V.reshape(*a.shape, j, 4, 4)
+    V[..., :2, 3] += coordinates(rows, columns)[:, :, None, None, :2, 3].astype(V.dtype)
 
     i = rows * columns * D
-    (mu, a_out), routing = em_routing_forward(
+    (mu, a_out), routing = fast_em_routing_forward(
         V.reshape(n, i, j, 16),
         a.reshape(n, i),
         beta_u,
@@ -193,9 +189,9 @@ def class_capsules_backward(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """(dM_out, da_out) -> (dM, da, dW, dβ_u, dβ_a). The coordinates are constants."""
     dM_out, da_out = upstream
-    n, j, _ = cache.routing.mu[-1].shape
+    n, j, _ = cache.routing.centre.shape
     check_shape("dM_out", dM_out, (n, j, 4, 4))
-    dV, da, dbeta_u, dbeta_a = em_routing_backward(
+    dV, da, dbeta_u, dbeta_a = fast_em_routing_backward(
         (dM_out.reshape(n, j, 16), da_out), cache.routing
     )
     grid = cache.grid_shape

@@ -9,19 +9,16 @@ import numpy as np
 from capsules_np._arrays import Array, check_shape
 from capsules_np.layers.activations import sigmoid_forward
 from capsules_np.layers.windows import WindowsCache, windows_forward
-from capsules_np.papers.em.m_step import MStepCache, negligible
+from capsules_np.papers.em.m_step import negligible
 
 
 @lru_cache(maxsize=16)
 def _child_indices(windows: WindowsCache) -> Array:
-    """Which children are in each window, as their flat indices in the grid: (i, n).
-
-    The axis n is last, to match the layout of the votes in memory.
-    """
+    """Which children are in each window, as their flat indices in the grid: (n, i)."""
     numbers = np.arange(math.prod(windows.padded_shape)).reshape(windows.padded_shape)
-    n, oh, ow, kh, kw, B = windows.patches_shape
+    n, oh, ow, kh, kw, _ = windows.patches_shape
     per_window, _ = windows_forward(numbers, kernel=(kh, kw), stride=windows.stride)
-    return np.ascontiguousarray(per_window.reshape(n * oh * ow, kh * kw * B).T)
+    return per_window.reshape(n * oh * ow, -1)
 
 
 def over_parents(x: Array, combine: np.ufunc, windows: WindowsCache | None) -> Array:
@@ -33,9 +30,15 @@ def over_parents(x: Array, combine: np.ufunc, windows: WindowsCache | None) -> A
     if windows:
         child, start = _child_indices(windows), 0 if combine is np.add else -np.inf
         per_child = np.full(math.prod(windows.padded_shape), start, total.dtype)
-        combine.at(per_child, child.ravel(), total.T.ravel())
-        total = per_child.take(child).T
+        combine.at(per_child, child.ravel(), total.ravel())
+        total = per_child.take(child)
     return total[:, :, None]
+
+
+def softmax_over_parents(logits: Array, windows: WindowsCache | None) -> Array:
+    e = np.exp(logits - over_parents(logits, np.maximum, windows))
+    e *= e > negligible(e)
+    return e / over_parents(e, np.add, windows)
 
 
 @dataclass(frozen=True)
@@ -55,29 +58,24 @@ def e_step_forward(
     z: Array,
     *,
     windows: WindowsCache | None = None,
-    m_step: MStepCache | None = None,
 ) -> tuple[Array, EStepCache]:
     """R_ij = a_j p_ij / Σ_k a_k p_ik: a softmax of ln a_j + ln p_ij, with a = sigmoid(z) and
 
         ln p_ij = −½ Σ_h [ln(2π σ_j^h²) + (V_ij^h − μ_j^h)² / σ_j^h²].
 
     V (n, i, j, h), μ (n, j, h), σ² (n, j, h), z (n, j) -> R (n, i, j).
-    Pass the cache of the `m_step` that gave μ, to save computing V − μ again.
     """
     n, _, j, h = check_shape("V", V, ("n", "i", "j", "h"))
     check_shape("mu", mu, (n, j, h))
     check_shape("var", var, (n, j, h))
     check_shape("z", z, (n, j))
 
-    deviation = m_step.deviation if m_step else V - mu[:, None]
-    squared = m_step.squared if m_step else deviation**2
+    deviation = V - mu[:, None]
+    squared = deviation**2
     log_p = np.einsum("nijh,njh->nij", squared, -0.5 / var)
     log_p -= 0.5 * np.log(2 * math.pi * var).sum(axis=2)[:, None]
     log_a = -np.logaddexp(0, -z)
-    logits = log_a[:, None] + log_p
-    e = np.exp(logits - over_parents(logits, np.maximum, windows))
-    e *= e > negligible(e)
-    R = e / over_parents(e, np.add, windows)
+    R = softmax_over_parents(log_a[:, None] + log_p, windows)
     return R, EStepCache(R, deviation, squared, var, z, windows)
 
 

@@ -16,6 +16,14 @@ def negligible(x: Array) -> float:
     return float(np.sqrt(np.finfo(x.dtype).tiny))
 
 
+def weights_of(R: Array, a: Array) -> tuple[Array, Array, Array]:
+    """With r_ij = R_ij a_i: S_j = Σ_i r_ij, its reciprocal, and the weights r_ij / S_j."""
+    r = R * a[:, :, None]
+    S = np.einsum("nij->nj", r)
+    inverse_S = np.divide(1, S, out=np.zeros_like(S), where=negligible(S) < S)
+    return S, inverse_S, r * inverse_S[:, None]
+
+
 @dataclass(frozen=True)
 class MStepCache:
     R: Array
@@ -61,10 +69,7 @@ def m_step_forward(
         raise ValueError(f"var_floor must not be negative, got {var_floor}")
     lam, var_floor, cost_scale = float(lam), float(var_floor), float(cost_scale)
 
-    r = R * a[:, :, None]
-    S = r.sum(axis=1)
-    inverse_S = np.divide(1, S, out=np.zeros_like(S), where=negligible(S) < S)
-    weight = r * inverse_S[:, None]
+    S, inverse_S, weight = weights_of(R, a)
     mu = np.einsum("nij,nijh->njh", weight, V)
     deviation = V - mu[:, None]
     squared = deviation**2

@@ -10,40 +10,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsules_np._arrays import Array, check_shape
+from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
 from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
 from capsules_np.layers.windows import WindowsCache
 from capsules_np.papers.em.e_step import EStepCache, e_step_backward, e_step_forward, over_parents
 from capsules_np.papers.em.m_step import MStepCache, m_step_backward, m_step_forward
 
 
-@dataclass(frozen=True)
-class PoseVotesCache:
-    M: Array  # (i, 1, row, column, n)
-    W: Array  # (i, j, 1, row, column)
-
-
-def pose_votes_forward(M: Array, W: Array) -> tuple[Array, PoseVotesCache]:
+def pose_votes_forward(M: Array, W: Array) -> tuple[Array, VotesCache]:
     """V_ij = M_i W_ij, which is einsum("nipq,ijqr->nijpr", M, W).
 
     M (n, i, 4, 4), W (i, j, 4, 4) -> V (n, i, j, 4, 4).
     """
-    i, _, _, _ = check_shape("W", W, ("i", "j", 4, 4))
-    check_shape("M", M, ("n", i, 4, 4))
-    # We store n last in memory, and NumPy's results inherit that layout. So the innermost loops of
-    # EM routing run over the long axis n, which is faster than over a pose's 16 entries.
-    M, W = np.ascontiguousarray(np.moveaxis(M, 0, -1))[:, None], W[:, :, None]
-    V = W.swapaxes(3, 4) @ M
-    return np.moveaxis(V, -1, 0), PoseVotesCache(M, W)
+    i, j, _, _ = check_shape("W", W, ("i", "j", 4, 4))
+    n, *_ = check_shape("M", M, ("n", i, 4, 4))
+    # Products of 4 x 4 matrices are slow. But a pose is also a vector of 16 entries, and W a
+    # 16 x 16 matrix that treats each row of the pose alike. So these are CapsNet's votes.
+    maps = np.einsum("pP,ijqr->ijPqpr", np.eye(4, dtype=W.dtype), W, order="C")
+    V, cache = votes_forward(M.reshape(n, i, 16), maps.reshape(i, j, 16, 16).swapaxes(2, 3))
+    return V.reshape(n, i, j, 4, 4), cache
 
 
-def pose_votes_backward(dV: Array, cache: PoseVotesCache) -> tuple[Array, Array]:
+def pose_votes_backward(dV: Array, cache: VotesCache) -> tuple[Array, Array]:
     """dM_i = Σ_j dV_ij W_ijᵀ, and dW_ij = Σ_n M_iᵀ dV_ij."""
-    M, W = cache.M, cache.W
-    check_shape("dV", dV, (M.shape[-1], *W.shape[:2], 4, 4))
-    dV = np.ascontiguousarray(np.moveaxis(dV, 0, -1))
-    dM = (W @ dV).sum(axis=1)
-    dW = (M @ dV.swapaxes(3, 4)).sum(axis=2)
-    return np.moveaxis(dM, -1, 0), dW
+    n, i, j, _, _ = check_shape("dV", dV, (len(cache.u), *cache.W.shape[:2], 4, 4))
+    du, dmaps = votes_backward(np.ascontiguousarray(dV.reshape(n, i, j, 16)), cache)
+    return du.reshape(n, i, 4, 4), np.einsum("ijprpq->ijqr", dmaps.reshape(i, j, 4, 4, 4, 4))
 
 
 @dataclass(frozen=True)
@@ -89,7 +81,7 @@ def em_routing_forward(
         a_out, sigmoid = sigmoid_forward(z)
         steps.append((R, mu, var, a_out, m_step))
         if t < len(lambdas) - 1:  # the assignments are not used after the last M-step
-            R, e_step = e_step_forward(V, mu, var, z, windows=windows, m_step=m_step)
+            R, e_step = e_step_forward(V, mu, var, z, windows=windows)
             e_steps.append(e_step)
 
     Rs, mus, variances, activations, m_steps = zip(*steps, strict=True)

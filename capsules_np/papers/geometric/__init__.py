@@ -14,6 +14,7 @@ from capsules_np.papers.geometric.model import GeometricCapsNet
 
 GEOMETRIC = Entry(
     GeometricCapsNet,
-    Settings(epochs=20, learning_rate=4e-3, shift=0),
+    Settings(epochs=28, learning_rate=3e-3, shift=0, beta2=0.98, weight_decay=0.05),
     scores_are="presence",
+    many_short_calls=True,
 )

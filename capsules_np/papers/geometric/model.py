@@ -59,7 +59,7 @@ CERTAIN = 40  # a logit whose sigmoid rounds to 1
 
 # The network as a special case: one level, no sizes, and every part present.
 ONE_SCALE: dict[str, Any] = {
-    **{"levels": 1, "smallest": 1.0, "largest": 1.0},
+    **{"levels": 1, "smallest": 1.0, "largest": 1.0, "spread": 0.0},
     **dict.fromkeys(("distortion", "pens", "neighbours", "negatives", "context"), 0.0),
 }
 
@@ -110,16 +110,17 @@ class GeometricCapsNet:
     """The network's sizes, and its passes. It takes images of any size."""
 
     classes: int
-    hidden: tuple[int, ...] = (384, 384, 384)
-    patch_size: int = 13  # points along each side
-    spacing: float = 1.75  # pixels between them
+    hidden: tuple[int, ...] = (416, 416, 416, 416)
+    patch_size: int = 15  # points along each side
+    spacing: float = 1.6  # pixels between them, in the middle
+    spread: float = 0.6  # the outermost points are further out by this share
     training_parts: int = 24
     parts: int = 48  # at most, on each level, in prediction
     iterations: int = 3
     lam: float = 0.7
     epsilon: float = 0.02
     pose_weight: float = 0.5
-    strays: float = 0.15  # the share of training images that get stray strokes
+    strays: float = 0.1  # the share of training images that get stray strokes
     background: float = 0.0  # the paper's shade
     levels: int = 14  # of the pyramid, at most
     smallest: float = 0.64  # the range of sizes at which one level learns to see an object
@@ -140,8 +141,12 @@ class GeometricCapsNet:
         """An offset and a rotation for each class; with levels, a log size and a presence too."""
         return 4 * self.classes + 2 * (self.levels > 1)
 
+    @property
+    def offsets(self) -> Array:
+        return patch_offsets(self.patch_size, self.spacing, self.spread)
+
     def patches(self, ink: Array, parts: Parts) -> Array:
-        return read_patches(ink, parts, patch_offsets(self.patch_size, self.spacing))
+        return read_patches(ink, parts, self.offsets)
 
     def look(self, ink: Array) -> tuple[Array, Parts]:
         """Ink (n, height, width) -> the patches and the parts of every level of its pyramid."""
@@ -167,7 +172,7 @@ class GeometricCapsNet:
     def vote_backward(self, dV: Array, db: Array, votes: Votes) -> Params:
         dr, _ = similarity_votes_backward(dV, votes.product)
         dy = np.dstack([dr[..., :4].reshape(*db.shape, -1), dr[..., 4].sum(axis=2), db])
-        return perceptron_backward(dy[..., : self.outputs], votes.layers)[0]
+        return perceptron_backward(dy[..., : self.outputs], votes.layers, to_input=False)[0]
 
     def route(
         self, V: Array, b: Array, present: Array, t: Array | None = None

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from capsules_np._arrays import Array, check_shape
-from capsules_np.layers.warp import bilinear_forward
+from capsules_np.layers.warp import sampled
 from capsules_np.papers.geometric.pyramid import in_picture
 
 EDGE = 0.15  # the least slope of an edge. A bold stroke's is about 0.4 a pixel
@@ -14,6 +15,7 @@ FAINTEST = 0.2  # ink that is fainter than this is not brought up to full streng
 _OFFSETS = np.arange(-3, 4)
 SMOOTH = np.exp(-(_OFFSETS**2) / 2) / np.exp(-(_OFFSETS**2) / 2).sum()  # a Gaussian of σ = 1
 SLOPE = _OFFSETS * SMOOTH  # its derivative, as a filter
+BAND = 64  # rows that are filtered at a time
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,19 @@ def centre_of_mass(ink: Array) -> Array:
 
 def filtered(x: Array, down: Array, across: Array) -> Array:
     """Images (n, height, width), through one filter along each axis. Beyond an edge they are 0."""
-    _, height, width = x.shape
-    x = np.pad(x, ((0, 0), (len(down) // 2,) * 2, (len(across) // 2,) * 2))
-    x = np.asarray(sum(w * x[:, p : p + height] for p, w in enumerate(down.tolist())))
-    return np.asarray(sum(w * x[:, :, p : p + width] for p, w in enumerate(across.tolist())))
+    return _filtered_down(_filtered_down(x.swapaxes(1, 2), across).swapaxes(1, 2), down)
+
+
+def _filtered_down(x: Array, w: Array) -> Array:
+    """As a product with a matrix whose diagonals hold w, which is faster than a sum of shifts."""
+    n, height, width = x.shape
+    rows, spare = min(height, BAND), len(w) - 1
+    padded = np.zeros((n, height + -height % rows + spare, width), np.result_type(x, np.float32))
+    padded[:, spare // 2 :][:, :height] = x
+    band = np.zeros((rows, rows + spare), padded.dtype)
+    band[np.arange(rows)[:, None], np.arange(rows)[:, None] + np.arange(len(w))] = w
+    blocks = sliding_window_view(padded, rows + spare, axis=1)[:, ::rows].swapaxes(2, 3)
+    return (band @ blocks).reshape(n, padded.shape[1] - spare, width)[:, :height]
 
 
 def gradient(ink: Array) -> Array:
@@ -94,14 +105,20 @@ def _spread(total: int, count: int) -> Array:
     return (2 * np.arange(count) + 1) * total // (2 * count)
 
 
-def patch_offsets(size: int, spacing: float) -> Array:
-    """A square grid of size × size points, round 0."""
+def patch_offsets(size: int, spacing: float, spread: float = 0.0) -> Array:
+    """A square grid of size × size points, round 0, that are `spacing` apart in the middle.
+
+    The outermost are further out by the share `spread`, so a part sees far, but only roughly.
+    """
     steps = spacing * (np.arange(size) - (size - 1) / 2)
+    steps = steps * (1 + spread * np.linspace(-1, 1, size) ** 2)
     return (steps + 1j * steps[:, None]).ravel()
 
 
 def read_patches(ink: Array, parts: Parts, offsets: Array) -> Array:
     """patch_i = ink(z_i + q_i · offsets): (n, i, points). Rotating the ink leaves it alone."""
-    at = parts.z[:, :, None] + parts.q[:, :, None] * offsets.astype(parts.q.dtype)
-    values, _ = bilinear_forward(ink, at.imag.reshape(len(at), -1), at.real.reshape(len(at), -1))
-    return values.reshape(at.shape)
+    z, q, (n, i) = parts.z.ravel(), parts.q.ravel(), parts.z.shape
+    grid = np.array([np.ones(len(offsets)), offsets.real, offsets.imag], q.real.dtype)
+    columns = np.stack([z.real, q.real, -q.imag], axis=1) @ grid  # the product's real part
+    rows = np.stack([z.imag, q.imag, q.real], axis=1) @ grid
+    return sampled(ink, rows.reshape(n, -1), columns.reshape(n, -1)).reshape(n, i, -1)

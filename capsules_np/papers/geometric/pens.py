@@ -3,7 +3,7 @@
 import numpy as np
 
 from capsules_np._arrays import Array
-from capsules_np.layers.warp import bilinear_forward
+from capsules_np.layers.warp import sampled
 from capsules_np.papers.geometric.parts import SMOOTH, centre_of_mass, filtered
 
 NIB = np.array([0.25, 0.5, 0.25])
@@ -19,15 +19,15 @@ def warped(ink: Array, move: Array, q: Array, distortion: float, rng: np.random.
     rows, columns = np.indices((height, width), np.float32).reshape(2, -1)
     middle = complex(width - 1, height - 1) / 2
     move, q = (each.astype(np.complex64)[:, None] for each in (move, q))
-    at = (columns + 1j * rows - middle - move) / q
-    x, y = at.real, at.imag
+    at = (columns + 1j * rows - middle - move) * (1 / q)
+    x, y = at.real.copy(), at.imag.copy()
     slant, narrow, short, *bend = distortion * rng.uniform(-1, 1, (6, n, 1)).astype(np.float32)
     wave, phase = 12 / max(height, width), rng.uniform(0, 7, (2, n, 1)).astype(np.float32)
     across = x * np.exp(1.3 * narrow + 0.3 * distortion) + slant * y
     down = y * np.exp(0.4 * short) + 0.6 * bend[0] * x
     across += bend[1] * np.sin(wave * y + phase[0]) / wave
     down += bend[2] * np.sin(wave * y + phase[1]) / wave
-    return bilinear_forward(ink, down + middle.imag, across + middle.real)[0].reshape(ink.shape)
+    return sampled(ink, down + middle.imag, across + middle.real).reshape(ink.shape)
 
 
 def skeleton(ink: Array) -> Array:

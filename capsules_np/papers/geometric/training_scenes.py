@@ -21,7 +21,7 @@ from capsules_np.papers.geometric.pens import (
 from capsules_np.papers.geometric.pyramid import next_level
 from capsules_np.papers.geometric.strays import arcs
 
-MARGIN = 8  # pixels round a training image, for neighbours and stray strokes to lie in
+MARGIN = 11  # pixels round a training image, for neighbours and stray strokes to lie in
 NEAREST, GAP = 1.35, 0.36  # see `_neighbours`
 RETRACED, BROKEN = 0.12, 0.12  # shares of the images in a thin pen
 
@@ -56,6 +56,7 @@ def scenes_from(
         own = warped(ink, np.zeros(n), size, distortion, rng)
     if neighbours:
         others = _neighbours(ink, size, neighbours, distortion, rng)
+        others = _with_another_line(own, others, size, neighbours / 3, rng)
     if pens:
         thin, boldness, style = rng.random(n) < pens, rng.random(n), rng.random(n)
         own = own.copy()
@@ -88,6 +89,21 @@ def _neighbours(
         angle = loose[k] * rng.uniform(0, 2 * np.pi, len(k))
         q = size[k] * np.exp(rng.normal(0, 0.07, len(k)) + 1j * angle)
         others[k] = np.maximum(others[k], warped(ink[other], move, q, distortion, rng))
+        further = ~loose[k] & (distance < 15)  # the next but one is then in sight too
+        k, move, q = k[further], 2.1 * move[further], q[further]
+        others[k] = np.maximum(others[k], warped(ink[(k + 2 * side) % n], move, q, distortion, rng))
+    return others
+
+
+def _with_another_line(
+    own: Array, others: Array, size: Array, share: float, rng: np.random.Generator
+) -> Array:
+    """That share of the scenes get a copy of themselves above or below, as on a full page."""
+    k, height = np.flatnonzero(rng.random(len(own)) < share), own.shape[1] - 2 * MARGIN
+    down = rng.choice([-1, 1], len(k)) * rng.uniform(0.8, 1.2, len(k))
+    move = height * size[k] * (rng.uniform(-0.3, 0.3, len(k)) + 1j * down)
+    copy, others = warped(np.maximum(own, others)[k], move, np.ones(len(k)), 0, rng), others.copy()
+    others[k] = np.maximum(others[k], copy)
     return others
 
 
@@ -115,8 +131,8 @@ def _too_small(ink: Array, size: Array, rng: np.random.Generator) -> Array:
 
 
 def _too_large(ink: Array, rng: np.random.Generator) -> Array:
-    size = 1.7 * 2.5 ** (rng.random(len(ink)) ** 2)
-    move = (size - 1.5) * (rng.uniform(-5, 5, (len(ink), 2)) @ [1, 1j])
+    size = 1.5 * 2.8 ** (rng.random(len(ink)) ** 2)
+    move = (size - 1.4) * (rng.uniform(-5, 5, (len(ink), 2)) @ [1, 1j])
     return warped(ink, move, size, 0.2, rng)
 
 
@@ -137,14 +153,20 @@ def _shuffled(ink: Array, rng: np.random.Generator) -> Array:
 
 
 def _loose_strokes(ink: Array, rng: np.random.Generator) -> Array:
-    """A few arcs, or a line that is too long for any object."""
+    """A few arcs, a few straight strokes, or a line that is too long for any object."""
     n, height, width = ink.shape
     middle = np.full(n, complex(width, height) / 2)
     strokes = arcs(ink, middle, 1, rng, distances=(0, 13), clear=0)
-    strokes = warped(strokes, np.zeros(n), np.power(2, rng.uniform(-0.6, 0.4, n)), 0, rng)
-    half = width * np.exp(2j * np.pi * rng.random(n))
-    lines = line(middle - half, middle + half, (height, width))
-    return np.where(rng.random((n, 1, 1)) < 0.15, lines, strokes)
+    straight = np.flatnonzero(rng.random(n) < 0.35)
+    at = np.repeat(middle[straight], 3) + rng.normal(0, 5, (3 * len(straight), 2)) @ [1, 1j]
+    half = rng.uniform(3, 11, len(at)) * np.exp(2j * np.pi * rng.random(len(at)))
+    lines = line(at - half, at + half, (height, width))
+    strokes[straight] = lines.reshape(-1, 3, height, width).max(axis=1)
+    strokes = warped(strokes, np.zeros(n), np.power(2, rng.uniform(-0.9, 0.4, n)), 0, rng)
+    long = np.flatnonzero(rng.random(n) < 0.12)
+    half = width * np.exp(2j * np.pi * rng.random(len(long)))
+    strokes[long] = line(middle[long] - half, middle[long] + half, (height, width))
+    return strokes
 
 
 def _noise(ink: Array, rng: np.random.Generator) -> Array:

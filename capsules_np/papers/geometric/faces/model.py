@@ -107,6 +107,7 @@ class FaceCapsNet:
             hidden=self.hidden,
             patch_size=self.patch_size,
             spacing=1.6,
+            spread=0.0,
             training_parts=self.edges,
             iterations=self.iterations,
             lam=3.0,
