@@ -152,6 +152,13 @@ MISTAKES = [
         "test_float32_stays_finite",
     ),
     Mistake(
+        "EM: zero variance, in the fast routing",
+        "papers/em/fast_routing.py",
+        "mu**2, 0) + var_floor",
+        "mu**2, 0)",
+        "test_float32_stays_finite",
+    ),
+    Mistake(
         "EM: each window routed alone",
         "papers/em/capsule_layers.py",
         "windows=a_windows,",

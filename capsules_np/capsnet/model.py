@@ -14,6 +14,7 @@ from capsules_np.capsnet.loss import (
     capsule_loss_forward,
     decode_longest,
 )
+from capsules_np.capsnet.prediction import predicted_lengths
 from capsules_np.capsnet.routing import (
     dynamic_routing_backward,
     dynamic_routing_forward,
@@ -151,8 +152,10 @@ class CapsNet:
     @in_pieces
     def predict(self, params: Params, state: Params, x: Array) -> Array:
         """The class capsules' lengths, (n, j)."""
-        v, _ = self.forward(params, x)
-        return length_forward(v)[0]
+        if type(self) is not CapsNet:  # a subclass may have replaced any step
+            return length_forward(self.forward(params, x)[0])[0]
+        check_shape("x", x, ("n", *self.image_shape))
+        return predicted_lengths(params, x - self.background, self.primary_stride, self.iterations)
 
     @in_pieces
     def reconstruct(self, params: Params, state: Params, x: Array) -> Array:

@@ -26,6 +26,7 @@ RUN_FLAGS = (
     "shift",
     "rotation",
     "scale",
+    "elastic",
     "shard_size",
     "iterations",
     "reconstruction_weight",
@@ -147,6 +148,7 @@ def _train_flags(parser: Parser) -> None:
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="rotate them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this fraction")
+    add("--elastic", type=weight, metavar="X", help="bend them smoothly, by about X pixels")
     add("--iterations", type=count, metavar="N", help="routing iterations, or glom's steps")
     add("--reconstruction-weight", type=weight, metavar="X", help="(default: 0.0005)")
     add(

@@ -25,6 +25,7 @@ class Settings:
     validation: bool = True
     shard_size: int = 32  # examples that one thread takes at a time
     warm_up: int = 1  # the fewest steps over which the learning rate rises
+    elastic: float = 0.0  # pixels by which a smooth random distortion typically moves the ink
     beta2: float = 0.999  # how slowly Adam forgets the size of past gradients
     weight_decay: float = 0.0  # each step shrinks the weights by this times the learning rate
 
@@ -39,6 +40,8 @@ class Settings:
         for name in ("scale", "beta2", "weight_decay"):
             if not 0 <= (value := getattr(self, name)) < 1:
                 raise SettingError(name, f"must be from 0 to below 1, but is {value}")
+        if not 0 <= self.elastic < math.inf:
+            raise SettingError("elastic", f"must be 0 or more, but is {self.elastic}")
         if not 0 < self.learning_rate < math.inf:
             raise SettingError("learning_rate", f"must be above 0, but is {self.learning_rate}")
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from functools import lru_cache
 
 import numpy as np
@@ -26,7 +27,7 @@ def steps_per_epoch(examples: int, batch_size: int) -> int:
 def batches(train: Split, classes: int, settings: Settings, task: Task) -> BatchAt:
     """A function from a step's number to its augmented images and their targets."""
     size, background = settings.batch_size, train.background()
-    augmented = settings.shift or settings.rotation or settings.scale
+    augmented = settings.shift or settings.rotation or settings.scale or settings.elastic
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> Array:
@@ -39,9 +40,25 @@ def batches(train: Split, classes: int, settings: Settings, task: Task) -> Batch
         x = train.pixels(rows)
         if augmented:  # these two fill the edges with 0, which should stand for the background
             x = random_rotation(
-                x - background, rng, degrees=settings.rotation, scale=settings.scale
+                x - background,
+                rng,
+                degrees=settings.rotation,
+                scale=settings.scale,
+                elastic=settings.elastic,
             )
             x = random_shift(x, rng, pixels=settings.shift) + background
         return x, task.targets(x, train.labels[rows], classes, rng)
 
     return batch_at
+
+
+def one_step_ahead(batch_at: BatchAt, executor: Executor) -> BatchAt:
+    """The same batches, each made while the step before it is worked out."""
+    upcoming: dict[int, Future[tuple[Array, Array]]] = {}
+
+    def ahead(step: int) -> tuple[Array, Array]:
+        batch = upcoming.pop(step).result() if step in upcoming else batch_at(step)
+        upcoming[step + 1] = executor.submit(batch_at, step + 1)
+        return batch
+
+    return ahead

@@ -19,7 +19,7 @@ from capsules_np.training.shards import shard_size_for
 ENOUGH_STEPS, SMALLEST_BATCH = 250, 4
 WARM_UP = 80  # steps: the full rate on fresh weights saturates the capsules
 STEPS_PER_CLASS, MOST_EPOCHS = 15, 30  # for a small data set
-AUGMENTATIONS = ("shift", "rotation", "scale")
+AUGMENTATIONS = ("shift", "rotation", "scale", "elastic")
 
 
 def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any], cores: int = 1) -> Settings:

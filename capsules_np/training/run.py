@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from capsules_np.datasets.dataset import Dataset
 from capsules_np.datasets.split import Split, split_validation
 from capsules_np.loop import train_steps
 from capsules_np.protocol import Differentiable
-from capsules_np.training.batches import batches, steps_per_epoch
+from capsules_np.training.batches import batches, one_step_ahead, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.processes import InProcesses, worth_starting
 from capsules_np.training.shards import Sharded
@@ -61,9 +62,11 @@ class Run:
             yield
             return
         count = min(self.threads, math.ceil(settings.batch_size / settings.shard_size))
-        with closing(InProcesses(before, self.latest.params, count)) as self.objective:
+        helpers, batch_at = InProcesses(before, self.latest.params, count), self.batch_at
+        with closing(helpers), ThreadPoolExecutor(1) as spare:  # this process is otherwise idle
+            self.objective, self.batch_at = helpers, one_step_ahead(batch_at, spare)
             yield
-        self.objective = before
+        self.objective, self.batch_at = before, batch_at
 
     def steps(self, parallel: Map) -> Iterator[None]:
         """Train, and yield after each step."""

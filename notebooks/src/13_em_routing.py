@@ -276,8 +276,8 @@ for t, ax in enumerate(panels(5, width=2.2, height=2.3)):
 
 # %% [markdown]
 r"""
-The library's loop is our `route`, with a batch axis, and with a cache for the backward pass. Its `windows` and
-`cost_scale` are for lesson 15.
+The library's loop is our `route`, with a batch axis, and with a cache for the backward pass. Its
+`cost_scale` is for lesson 15.
 """
 
 # %%

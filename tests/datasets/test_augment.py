@@ -2,6 +2,8 @@ import numpy as np
 
 from capsules_np.datasets import random_shift
 from capsules_np.datasets.augment import random_rotation, rotations, transform
+from capsules_np.layers import reference
+from capsules_np.layers.warp import sampled
 
 
 def test_shifts_reach_every_offset_and_move_channels_together(rng):
@@ -35,3 +37,15 @@ def test_random_rotations_keep_within_their_limits(rng):
     centres = (turned * (columns + 1j * rows)).sum(axis=(1, 2)) / turned.sum(axis=(1, 2))
     assert 18 < np.degrees(np.abs(np.angle(centres))).max() < 22
     assert 0.17 < np.abs(np.abs(centres) / 7 - 1).max() < 0.23
+
+
+def test_sampling_equals_the_plain_loops_inside_the_image_and_beyond_it(rng):
+    images, (rows, columns) = rng.random((3, 5, 7)), rng.uniform(-3, 9, (2, 3, 200))
+    assert np.allclose(sampled(images, rows, columns), reference.bilinear(images, rows, columns))
+
+
+def test_elastic_distortion_is_smooth_and_as_large_as_asked(rng):
+    ramp = np.broadcast_to(np.arange(28, dtype=np.float32)[:, None], (400, 28, 28, 1))
+    moved = (random_rotation(ramp, rng, degrees=0, scale=0, elastic=0.8) - ramp)[:, 5:-5, 5:-5]
+    assert moved.dtype == np.float32 and 0.75 < moved.std() < 0.85
+    assert np.diff(moved, axis=2).std() < 0.2 * moved.std()

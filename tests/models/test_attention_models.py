@@ -8,6 +8,7 @@ from capsules_np import ops
 from capsules_np.checks.cases import tiny_models, tiny_problem
 from capsules_np.models import build_model
 from capsules_np.papers.attention import reference as attention_loops
+from capsules_np.papers.attention.features import BLOCKS, features_forward, predicted_features
 from capsules_np.papers.scae import reference as scae_loops
 from capsules_np.papers.scae.set_transformer import set_transformer_forward
 
@@ -18,6 +19,25 @@ def test_the_attention_net_equals_the_plain_loops(rng):
     state = {name: rng.uniform(0.5, 1.5, array.shape) for name, array in state.items()}
     expected = attention_loops.attention_capsnet(params, state, x)
     assert_allclose(model.forward(params, state, x)[0], expected)
+    assert_allclose(model.predict(params, state, x), np.linalg.norm(expected, axis=2))
+
+
+@pytest.mark.parametrize("shape", [(28, 28, 1), (14, 19, 3)])
+def test_folded_normalisation_equals_batch_norm_in_training_and_prediction(shape, rng):
+    model = build_model("attention", shape, 10)
+    params, state = (
+        {name: a + 0.05 * rng.random(a.shape) for name, a in group.items()}
+        for group in model.init(rng)
+    )
+    h = x = rng.random((3, *shape))
+    for name, (_, stride) in BLOCKS.items():
+        w, b, gain, bias = (params[f"{name}.{key}"] for key in ("w", "b", "gain", "bias"))
+        h = np.maximum(ops.conv2d_forward(h, w, b, stride=stride)[0], 0)
+        state |= {f"{name}.mean": h.mean(axis=(0, 1, 2)), f"{name}.var": h.var(axis=(0, 1, 2))}
+        h, _ = ops.batch_norm_forward(h, gain, bias)
+    expected = (h * params["primary.w"]).sum(axis=(1, 2)) + params["primary.b"]
+    assert_allclose(features_forward(params, None, x)[0], expected, atol=1e-7)
+    assert_allclose(predicted_features(params, state, x), expected, atol=1e-7)
 
 
 def test_the_running_statistics_settle_on_the_batchs(rng):

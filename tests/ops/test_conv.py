@@ -6,6 +6,7 @@ from capsules_np import ops
 from capsules_np.checks import check_gradients, relative_error
 from capsules_np.layers import reference as layers_loops
 from capsules_np.layers.conv import conv2d_input_backward
+from capsules_np.layers.fast_conv.batch_last import conv2d_relu
 from capsules_np.layers.fast_conv.image_conv import image_conv_backward, image_conv_forward
 from capsules_np.layers.fast_conv.toom_cook import (
     ToomCookCache,
@@ -27,6 +28,20 @@ def test_any_kernel_stride_and_padding(seed):
     expected = layers_loops.conv2d(**inputs, stride=stride, padding=padding)
     assert_allclose(forward(*inputs.values())[0], expected, atol=1e-12)
     assert max(check_gradients(forward, ops.conv2d_backward, inputs, rng=rng).values()) < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_convolution_for_prediction_equals_the_plain_loops(seed):
+    rng = np.random.default_rng(seed)
+    kh, kw, stride = rng.integers(1, (6, 6, 4))
+    x = rng.standard_normal((2, kh + rng.integers(20), kw + rng.integers(4), 2))
+    w, b = rng.standard_normal((kh, kw, 2, 3)), rng.standard_normal(3)
+    expected = layers_loops.relu(layers_loops.conv2d(x, w, b, stride=stride))
+    for dtype, tolerance in (np.float64, 1e-10), (np.float32, 1e-3):
+        inputs = (each.astype(dtype) for each in (x.transpose(1, 2, 3, 0), w, b))
+        y = conv2d_relu(*inputs, stride=stride)
+        assert y.dtype == dtype
+        assert_allclose(y.transpose(3, 0, 1, 2), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("forward", [ops.conv2d_forward, ops.fast_conv2d_forward])

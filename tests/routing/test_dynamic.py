@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np.capsnet import reference as capsnet_loops
+from capsules_np.capsnet.prediction import routed_without_votes
 from capsules_np.checks import check_gradients, numerical_gradient
 from capsules_np.layers import reference as layers_loops
 from capsules_np.routing import dynamic_routing_backward, dynamic_routing_forward
@@ -91,3 +92,10 @@ def test_constant_couplings_differentiate_the_last_sum_alone(u_hat, rng):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         dynamic_routing_forward(np.ones((2, 5, 3, 4)), **settings)
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 4])
+def test_routing_without_votes_equals_the_plain_loops(iterations, rng):
+    u, W = rng.standard_normal((2, 7, 5)), rng.standard_normal((7, 3, 4, 5))
+    expected = capsnet_loops.dynamic_routing(capsnet_loops.votes(u, W), iterations=iterations)
+    assert_allclose(routed_without_votes(u, W, iterations=iterations), expected)

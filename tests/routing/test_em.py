@@ -3,7 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from capsules_np import ops
+from capsules_np.checks import relative_error
 from capsules_np.papers.em import reference as em_loops
+from capsules_np.papers.em.fast_routing import fast_em_routing_backward, fast_em_routing_forward
 from capsules_np.routing import em_routing_backward, em_routing_forward
 
 
@@ -11,6 +13,13 @@ from capsules_np.routing import em_routing_backward, em_routing_forward
 def inputs(request):
     rng = np.random.default_rng(request.param)
     return rng.standard_normal((2, 7, 3, 4)), rng.random((2, 7)), *rng.standard_normal((2, 3))
+
+
+@pytest.fixture(params=["textbook", "fast"])
+def passes(request):
+    if request.param == "fast":
+        return fast_em_routing_forward, fast_em_routing_backward
+    return em_routing_forward, em_routing_backward
 
 
 def test_one_iteration_by_hand():
@@ -22,8 +31,8 @@ def test_one_iteration_by_hand():
     assert a_out.item() == pytest.approx(1 / (1 + np.exp(-2 * (0.7 - 1.5 * (0.3 + np.log(2) / 2)))))
 
 
-def test_the_defaults_equal_the_plain_loops(inputs):
-    outputs, _ = em_routing_forward(*inputs)
+def test_the_defaults_equal_the_plain_loops(inputs, passes):
+    outputs, _ = passes[0](*inputs)
     for ours, loops in zip(outputs, em_loops.em_routing(*inputs), strict=True):
         assert_allclose(ours, loops, rtol=1e-9, atol=1e-12)
 
@@ -36,15 +45,13 @@ def test_the_cache_holds_every_iteration(inputs):
     assert_allclose(np.sum(cache.R, axis=3), np.ones((4, 2, 7)))
 
 
-def test_an_inactive_child_changes_nothing(inputs):
-    V, a, *betas = inputs
+def test_an_inactive_child_changes_nothing(inputs, passes):
+    (V, a, *betas), (forward, backward) = inputs, passes
     a[:, 0], V[:, 0] = 0, 50
-    outputs, cache = em_routing_forward(V, a, *betas)
-    for ours, without in zip(
-        outputs, em_routing_forward(V[:, 1:], a[:, 1:], *betas)[0], strict=True
-    ):
+    outputs, cache = forward(V, a, *betas)
+    for ours, without in zip(outputs, forward(V[:, 1:], a[:, 1:], *betas)[0], strict=True):
         assert_allclose(ours, without, rtol=1e-9)
-    assert not em_routing_backward(outputs, cache)[0][:, 0].any()
+    assert not backward(outputs, cache)[0][:, 0].any()
 
 
 def test_an_example_ignores_the_rest_of_its_batch(inputs):
@@ -56,17 +63,31 @@ def test_an_example_ignores_the_rest_of_its_batch(inputs):
 
 @pytest.mark.parametrize("iterations", range(1, 11))
 @pytest.mark.parametrize("case", ["one child", "identical votes", "no activation", "ordinary"])
-def test_float32_stays_finite(case, iterations, rng):
+def test_float32_stays_finite(case, iterations, rng, passes):
     V = rng.standard_normal((8, 1 if case == "one child" else 7, 3, 16), np.float32)
     if case == "identical votes":
         V[:] = V[:, :1]
     a = rng.random(V.shape[:2], np.float32) * (case != "no activation")
     betas = rng.standard_normal((2, 3), np.float32)
-    outputs, cache = em_routing_forward(V, a, *betas, lambdas=range(1, iterations + 1))
+    outputs, cache = passes[0](V, a, *betas, lambdas=range(1, iterations + 1))
     upstream = tuple(rng.standard_normal(part.shape, np.float32) for part in outputs)
-    for array in (*outputs, *em_routing_backward(upstream, cache)):
+    for array in (*outputs, *passes[1](upstream, cache)):
         assert array.dtype == np.float32 and np.isfinite(array).all()
     assert outputs[0].any() == (case != "no activation")
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_the_fast_routing_loses_little_to_cancellation(offset, rng):
+    """Tight votes far from 0: uncentred, their squares would hold no trace of their variance."""
+    V = (offset + 0.1 * rng.standard_normal((4, 9, 3, 16))).astype(np.float32)
+    inputs = V, rng.random((4, 9), np.float32), *rng.standard_normal((2, 3), np.float32)
+    settings = {"lambdas": (0.01, 0.02, 0.03), "var_floor": 0.01}
+    exact, cache = em_routing_forward(*(each.astype(float) for each in inputs), **settings)
+    ours, fast = fast_em_routing_forward(*inputs, **settings)
+    upstream = [rng.standard_normal(each.shape, np.float32) for each in ours]
+    exact += em_routing_backward(upstream, cache)
+    for found, expected in zip(ours + fast_em_routing_backward(upstream, fast), exact, strict=True):
+        assert relative_error(found, expected) < 5e-3
 
 
 def test_exact_agreement_survives_a_change_of_viewpoint(rng):
@@ -82,6 +103,6 @@ def test_exact_agreement_survives_a_change_of_viewpoint(rng):
 
 
 @pytest.mark.parametrize("settings", [{"lambdas": ()}, {"var_floor": -1}])
-def test_bad_settings_are_named(settings, inputs):
+def test_bad_settings_are_named(settings, inputs, passes):
     with pytest.raises(ValueError, match=next(iter(settings))):
-        em_routing_forward(*inputs, **settings)
+        passes[0](*inputs, **settings)

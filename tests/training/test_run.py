@@ -45,3 +45,9 @@ def test_it_saves_after_each_epoch_and_when_time_has_passed(seconds, saved, star
     run.save()
     on_disk = [load_checkpoint(run.path).learner.step for _ in run.steps(map)]
     assert on_disk[:8] == saved
+
+
+@pytest.mark.parametrize("change", [{"weight_decay": 0.5}, {"beta2": 0.5}, {"elastic": 1.0}])
+def test_each_setting_reaches_the_steps(change, start_run):
+    plain, changed = (start_run(**given).finish().params for given in ({}, change))
+    assert not np.allclose(plain["conv.w"], changed["conv.w"])

@@ -86,3 +86,10 @@ def test_only_rounding_depends_on_the_number_of_cores(name, mnist, rng):
         whole, apart = (shards.Sharded(model, n, map).loss_forward(*problem)[1] for n in (2, 1))
         for key in whole:
             assert_allclose(apart[key], whole[key], atol=1e-10)
+
+
+def test_weight_decay_shrinks_a_weight_whatever_its_gradient():
+    theta, g, zero = np.array([2.0, -4.0]), np.array([1e-3, 50.0]), np.zeros(2)
+    plain, *moments = adam_update(theta, g, zero, zero, t=1, rate=0.1)
+    decayed, *same = adam_update(theta, g, zero, zero, t=1, rate=0.1, weight_decay=0.5)
+    assert np.allclose(plain - decayed, 0.05 * theta) and np.array_equal(moments, same)

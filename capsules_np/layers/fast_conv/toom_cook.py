@@ -42,15 +42,17 @@ def toom_cook_matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
     return evaluation_matrix(points, outputs).T, evaluation_matrix(points, taps), interpolation.T
 
 
-def most_outputs(taps: int, stride: int) -> int:
+def most_outputs(taps: int, stride: int, limit: int = MAX_OUTPUTS) -> int:
     """The most outputs that a tile can have along one axis, if no phase exceeds MAX_POINTS."""
-    return min(MAX_OUTPUTS, MAX_POINTS + 1 - math.ceil(taps / stride))
+    return min(limit, MAX_POINTS + 1 - math.ceil(taps / stride))
 
 
 @functools.cache
-def _stacked_phases(outputs: int, taps: int, stride: int, dtype: str) -> tuple[Tiles, Tiles, Tiles]:
+def stacked_phases(
+    outputs: int, taps: int, stride: int, dtype: str, limit: int = MAX_OUTPUTS
+) -> tuple[Tiles, Tiles, Tiles]:
     """A, G and Bᵀ for one axis, with the phases' rows stacked, for the fewest possible tiles."""
-    count = math.ceil(outputs / most_outputs(taps, stride))
+    count = math.ceil(outputs / most_outputs(taps, stride, limit))
     m = math.ceil(outputs / count)  # outputs a tile
     every_tap, every_pixel = np.eye(taps), np.eye(stride * (m - 1) + taps)
     phases = []
@@ -83,7 +85,7 @@ def toom_cook_forward(
         raise ValueError(f"w must be at most {stride * MAX_POINTS} a side, but is {kh} x {kw}")
     oh, ow = output_size(height, kh, stride), output_size(width, kw, stride)
     dtype = np.result_type(x, w, np.float32).name
-    rows, columns = _stacked_phases(oh, kh, stride, dtype), _stacked_phases(ow, kw, stride, dtype)
+    rows, columns = stacked_phases(oh, kh, stride, dtype), stacked_phases(ow, kw, stride, dtype)
     A, G, Bt = zip(rows, columns, strict=True)
 
     X = to_points(x.transpose(1, 2, 0, 3), *Bt)

@@ -4,5 +4,7 @@ from capsules_np.papers.attention.model import AttentionCapsNet
 from capsules_np.papers.entry import Entry, Settings
 
 ATTENTION = Entry(
-    AttentionCapsNet, Settings(epochs=14, learning_rate=5e-3, shift=2, rotation=14, scale=0.12), many_short_calls=True
+    AttentionCapsNet,
+    Settings(epochs=14, learning_rate=5e-3, shift=2, rotation=14, scale=0.12),
+    many_short_calls=True,
 )

@@ -6,12 +6,14 @@ that of `batch_norm_forward`, but no normalised feature map is ever made, in eit
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from capsules_np._arrays import Array, Params
 from capsules_np.layers.fast_conv import fast_conv2d_backward, fast_conv2d_forward
+from capsules_np.layers.fast_conv.batch_last import conv2d_relu
 from capsules_np.layers.fast_conv.image_conv import (
     ImageConvCache,
     image_conv_backward,
@@ -23,6 +25,7 @@ from capsules_np.papers.attention.depthwise import (
 )
 
 BLOCKS = {"conv1": (5, 1), "conv2": (3, 1), "conv3": (3, 1), "conv4": (3, 2)}  # kernel, stride
+FOLLOWING = dict(pairwise([*BLOCKS, "primary"]))
 MOMENTUM = 0.1  # how far each step moves the running statistics
 EPSILON = 1e-5
 
@@ -53,7 +56,7 @@ def features_forward(params: Params, state: Params | None, x: Array) -> tuple[Ar
     """
     h, first = image_conv_forward(x, params["conv1.w"], params["conv1.b"])
     folded = list[tuple[Norm, str, Array, Any]]()
-    for name, following in zip(BLOCKS, [*BLOCKS, "primary"][1:], strict=True):
+    for name, following in FOLLOWING.items():
         norm = _norm(params, state, np.clip(h, 0, np.inf, out=h), name)
         w, cache = params[f"{following}.w"], object()
         kernel, bias = _fold(w, params[f"{following}.b"], norm)
@@ -76,6 +79,19 @@ def features_backward(ds: Array, cache: FeaturesCache) -> Params:
         grads |= {f"{norm.name}.gain": dgain, f"{norm.name}.bias": dshift}
     grads["conv1.w"], grads["conv1.b"] = image_conv_backward(dh, cache.first)
     return grads
+
+
+def predicted_features(params: Params, state: Params, x: Array) -> Array:
+    """`features_forward` by the running statistics, with no cache."""
+    # The last stride may skip a row and a column, and then nothing that they come from is needed.
+    height, width = (2 * side + 9 for side in params["primary.w"].shape[:2])
+    h, w, b = x[:, :height, :width].transpose(1, 2, 3, 0), params["conv1.w"], params["conv1.b"]
+    for name, following in FOLLOWING.items():
+        h = conv2d_relu(h, w, b, stride=BLOCKS[name][1])
+        norm = _norm(params, state, h, name)
+        w, b = _fold(params[f"{following}.w"], params[f"{following}.b"], norm)
+    kernels, maps = w.reshape(-1, 1, len(b)).T, h.reshape(-1, len(b), len(x)).swapaxes(0, 1)
+    return (kernels.copy() @ maps)[:, 0].T + b
 
 
 def updated_statistics(state: Params, cache: FeaturesCache) -> Params:

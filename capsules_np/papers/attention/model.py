@@ -23,6 +23,7 @@ from capsules_np.papers.attention.features import (
     FeaturesCache,
     features_backward,
     features_forward,
+    predicted_features,
     updated_statistics,
 )
 from capsules_np.papers.attention.routing import (
@@ -72,9 +73,7 @@ class AttentionCapsNet:
         u_hat, votes = votes_forward(u, params["votes.W"])
         s, routing = attention_routing_forward(u_hat, params["routing.prior"])
         v, squash = exp_squash_forward(s)
-        return v, AttentionCapsNetCache(
-            features, primary_squash, votes, routing, squash
-        )
+        return v, AttentionCapsNetCache(features, primary_squash, votes, routing, squash)
 
     def backward(self, dv: Array, cache: AttentionCapsNetCache) -> Params:
         """The gradients of the parameters that `forward` used: its steps, in reverse order."""
@@ -102,7 +101,13 @@ class AttentionCapsNet:
     @in_pieces
     def predict(self, params: Params, state: Params, x: Array) -> Array:
         """The class capsules' lengths, (n, j)."""
-        return length_forward(self.forward(params, state, x)[0])[0]
+        check_shape("x", x, ("n", *self.image_shape))
+        s = predicted_features(params, state, x)
+        u, _ = exp_squash_forward(s.reshape(len(x), -1, self.primary_dim))
+        s, _ = attention_routing_forward(
+            votes_forward(u, params["votes.W"])[0], params["routing.prior"]
+        )
+        return length_forward(exp_squash_forward(s)[0])[0]
 
     @in_pieces
     def reconstruct(self, params: Params, state: Params, x: Array) -> Array:

@@ -123,9 +123,7 @@ def conv_capsules_backward(
     )
     dM_in, dW = pose_votes_backward(dV.reshape(*dV.shape[:3], 4, 4), cache.votes)
     da = windows_backward(da_in.reshape(cache.a_windows.patches_shape), cache.a_windows)
-    dM = windows_backward(
-        dM_in.reshape(cache.M_windows.patches_shape), cache.M_windows
-    )
+    dM = windows_backward(dM_in.reshape(cache.M_windows.patches_shape), cache.M_windows)
     return dM.reshape(*da.shape, 4, 4), da, dW.reshape(kh, kw, B, C, 4, 4), dbeta_u, dbeta_a
 
 

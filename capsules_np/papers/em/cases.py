@@ -16,6 +16,7 @@ from capsules_np.papers.em.capsule_layers import (
     primary_matrix_capsules_forward,
 )
 from capsules_np.papers.em.e_step import e_step_backward, e_step_forward
+from capsules_np.papers.em.fast_routing import fast_em_routing_backward, fast_em_routing_forward
 from capsules_np.papers.em.m_step import m_step_backward, m_step_forward
 from capsules_np.papers.em.model import EMCapsNet
 from capsules_np.papers.em.routing import (
@@ -33,6 +34,7 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
     m_step = case_maker(m_step_forward, m_step_backward, reference.m_step)
     e_step = case_maker(e_step_forward, e_step_backward, reference.e_step)
     em_routing = case_maker(em_routing_forward, em_routing_backward, reference.em_routing)
+    fast = case_maker(fast_em_routing_forward, fast_em_routing_backward, reference.em_routing)
     primary_matrix_capsules = case_maker(
         primary_matrix_capsules_forward,
         primary_matrix_capsules_backward,
@@ -62,6 +64,7 @@ def operation_cases(rng: np.random.Generator) -> dict[str, Case]:
         "e_step": e_step(votes | parents),
         "em_routing, 1 iteration": em_routing(children | betas, lambdas=(0.3,)),
         "em_routing, 3 iterations": em_routing(children | betas, lambdas=(0.1, 0.2, 0.3)),
+        "fast_em_routing": fast(children | betas, lambdas=(0.1, 0.2, 0.3), cost_scale=0.7),
         "primary_matrix_capsules": primary_matrix_capsules(features),
         "conv_capsules": conv_capsules(layer((2, 3, 3, 1), (2, 1, 1, 3)), **unsaturated),
         "conv_capsules, stride 2": conv_capsules(

@@ -18,7 +18,7 @@ from capsules_np._arrays import Array, check_shape
 from capsules_np.capsnet.routing import agreement, weighted_sum
 from capsules_np.layers.activations import sigmoid_forward
 from capsules_np.layers.windows import WindowsCache
-from capsules_np.papers.em.e_step import over_parents, softmax_over_parents
+from capsules_np.papers.em.competition import over_parents, softmax_over_parents
 from capsules_np.papers.em.m_step import weights_of
 
 
@@ -74,16 +74,12 @@ def fast_em_routing_forward(
     R = np.ones((n, j, i), np.result_type(V, np.float32)).swapaxes(1, 2)  # as `agreement` stores it
     R /= over_parents(R, np.add, windows)
 
-    rounds = list[Round]()
+    S, inverse_S, weight = weights_of(R, a)
+    centre = weighted_sum(weight, V)
+    D = centre.repeat(i, axis=1).reshape(n, j, i, h).swapaxes(1, 2)
+    np.subtract(V, D, out=D)  # broadcasting over rows of 16 would take twice as long
+    squared, mu, rounds = D * D, np.zeros_like(centre), list[Round]()
     for lam in map(float, lambdas):
-        S, inverse_S, weight = weights_of(R, a)
-        if rounds:
-            mu = weighted_sum(weight, D)
-        else:
-            centre = weighted_sum(weight, V)
-            D: Array = centre.repeat(i, axis=1).reshape(n, j, i, h).swapaxes(1, 2)
-            np.subtract(V, D, out=D)  # broadcasting over rows of 16 would take twice as long
-            squared, mu = D * D, np.zeros_like(centre)
         var = np.maximum(weighted_sum(weight, squared) - mu**2, 0) + var_floor
         mu = np.where(inverse_S[:, :, None] > 0, mu, -centre)  # with no data, the true μ is 0
         log_sigma = 0.5 * np.einsum("njh->nj", np.log(var))
@@ -92,10 +88,12 @@ def fast_em_routing_forward(
         rounds.append(Round(R, S, inverse_S, weight, mu, var, unit_cost, z, lam))
         if len(rounds) < len(lambdas):
             logits = agreement(squared, -0.5 / var)
-            if len(rounds) > 1:  # the first μ is the centre
-                logits += agreement(D, mu / var) - 0.5 * _dot(mu, mu / var)[:, None]
+            if len(rounds) > 1:  # in the first round, μ is the centre
+                logits += agreement(D, mu / var) - 0.5 * (mu**2 / var).sum(axis=2)[:, None]
             logits -= (np.logaddexp(0, -z) + log_sigma)[:, None]
             R = softmax_over_parents(logits, windows)
+            S, inverse_S, weight = weights_of(R, a)
+            mu = weighted_sum(weight, D)
 
     cache = FastRoutingCache(D, squared, centre, a, tuple(rounds), cost_scale, windows)
     return (centre + mu, sigmoid_forward(z)[0]), cache
@@ -132,7 +130,7 @@ def fast_em_routing_backward(
             break
 
         # The E-step that gave it its assignments.
-        mu, var, z = (getattr(cache.rounds[t - 1], name) for name in ("mu", "var", "z"))
+        mu, var, z = cache.rounds[t - 1].mu, cache.rounds[t - 1].var, cache.rounds[t - 1].z
         dlog_R = dr * this.R * cache.a[:, :, None]
         dlogits = dlog_R - this.R * over_parents(dlog_R, np.add, cache.windows)
         terms.append((dlogits, mu / var, -1 / var))
@@ -148,7 +146,3 @@ def fast_em_routing_backward(
     dV *= D.swapaxes(1, 2)
     dV += by_parent @ np.stack(x, axis=2)
     return dV.swapaxes(1, 2), da, dbeta_u, dbeta_a
-
-
-def _dot(p: Array, q: Array) -> Array:
-    return np.einsum("njh,njh->nj", p, q)

@@ -179,6 +179,5 @@ class EMCapsNet:
         pairs = caps1[0] * caps1[1] * CAPSULE_KERNEL**2 * B * C
         pairs += caps2[0] * caps2[1] * (CAPSULE_KERNEL**2 * C + self.classes) * D
         features = FIRST_KERNEL**2 * self.image_shape[2] + 4 * A + 4 * ENTRIES * B
-        # Each step keeps two arrays the size of the votes, and the backward pass needs five more.
-        copies = 2 * (2 * self.iterations - 1) + 5
+        copies = 6  # the votes and their squares, and four such arrays in the backward pass
         return primary[0] * primary[1] * features + pairs * ENTRIES * copies

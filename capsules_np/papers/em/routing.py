@@ -2,6 +2,7 @@
 
 A vote is a child's pose matrix, times a learned part-to-whole matrix. The routing is Procedure 1 of
 Hinton, Sabour and Frosst (2018), and its two steps are in `m_step` and `e_step`.
+The network's layers call `fast_routing`, which gives the same results.
 """
 
 from collections.abc import Sequence
@@ -12,8 +13,7 @@ import numpy as np
 from capsules_np._arrays import Array, check_shape
 from capsules_np.capsnet.votes import VotesCache, votes_backward, votes_forward
 from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
-from capsules_np.layers.windows import WindowsCache
-from capsules_np.papers.em.e_step import EStepCache, e_step_backward, e_step_forward, over_parents
+from capsules_np.papers.em.e_step import EStepCache, e_step_backward, e_step_forward
 from capsules_np.papers.em.m_step import MStepCache, m_step_backward, m_step_forward
 
 
@@ -60,18 +60,16 @@ def em_routing_forward(
     lambdas: Sequence[float] = (1, 2, 3),
     var_floor: float = 1e-4,
     cost_scale: float = 1.0,
-    windows: WindowsCache | None = None,
 ) -> tuple[tuple[Array, Array], EMRoutingCache]:
     """One M-step for each λ, with an E-step between them.
 
     V (n, i, j, h), a (n, i), β (j,) -> the parents' poses μ (n, j, h) and activations (n, j).
-    `cost_scale` multiplies the cost. `windows` is for `conv_capsules_forward`.
+    `cost_scale` multiplies the cost.
     """
-    check_shape("V", V, ("n", "i", "j", "h"))
+    n, i, j, _ = check_shape("V", V, ("n", "i", "j", "h"))
     if len(lambdas) == 0:
         raise ValueError("lambdas must hold one value for each iteration, but is empty")
-    R = np.ones_like(V[:, :, :, 0], np.result_type(V, np.float32))
-    R /= over_parents(R, np.add, windows)
+    R = np.full((n, i, j), 1 / j, np.result_type(V, np.float32))
 
     steps, e_steps = [], []
     for t, lam in enumerate(lambdas):
@@ -81,7 +79,7 @@ def em_routing_forward(
         a_out, sigmoid = sigmoid_forward(z)
         steps.append((R, mu, var, a_out, m_step))
         if t < len(lambdas) - 1:  # the assignments are not used after the last M-step
-            R, e_step = e_step_forward(V, mu, var, z, windows=windows)
+            R, e_step = e_step_forward(V, mu, var, z)
             e_steps.append(e_step)
 
     Rs, mus, variances, activations, m_steps = zip(*steps, strict=True)
