@@ -3,6 +3,7 @@
 python benchmarks/record.py runs/small-1 [OTHER...]
 
 Other runs of the same model, with another seed say, are recorded by command and scores alone.
+For a run that began with `--checkpoint`, give the earlier run's folder as `--after`.
 """
 
 import argparse
@@ -38,8 +39,9 @@ def command(run: Checkpoint) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="+")
-    runs = []
-    for folder in parser.parse_args().folders:
+    parser.add_argument("--after", type=Path, help="the run whose weights the first began with")
+    args, runs = parser.parse_args(), []
+    for folder in args.folders:
         if not (folder / "metrics.json").exists():
             parser.error(f"{folder} holds no finished run")
         run = load_checkpoint(folder / "model.npz")
@@ -53,6 +55,12 @@ def main() -> None:
         runs.append((run, record))
 
     (run, record), *others = runs
+    if args.after:
+        earlier = load_checkpoint(args.after / "model.npz")
+        start = f"--checkpoint runs/{run.name}-1/model.npz"
+        record["then"] = record["command"].replace(f"--model {run.name}", start)
+        record["command"] = command(earlier)
+        record["validation_accuracy_before"] = earlier.validation_accuracy
     for name, values in run.curves.items():
         epochs = np.reshape(values, (run.settings.epochs, -1)).mean(axis=1)
         record[f"training_{name}"] = epochs.round(5).tolist()

@@ -137,7 +137,9 @@ def _parse_flags(parser: Parser) -> None:
 def _train_flags(parser: Parser) -> None:
     # Every default is None, so that --resume can tell which flags were given.
     add = parser.add_argument
-    add("--model", choices=CATALOGUE, help="(default: small)")
+    start = parser.add_mutually_exclusive_group().add_argument
+    start("--model", choices=CATALOGUE, help="(default: small)")
+    start("--checkpoint", type=Path, metavar="FILE", help="start from this model.npz's weights")
     _data_flags(parser)
     add("--epochs", type=count, metavar="N", help="passes over the training images")
     add("--batch-size", type=count, metavar="N", help="images in each step")

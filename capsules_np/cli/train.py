@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from capsules_np._errors import InputError
 from capsules_np._files import CHECKPOINT, METRICS, REPORT, atomic_write
 from capsules_np.cli.arguments import READING_FLAGS, RUN_FLAGS, as_flags, flag_for, given
 from capsules_np.cli.output import command, error_note, printable, test_result
@@ -26,13 +27,25 @@ class Terminated(KeyboardInterrupt):
 
 
 def run(args: Namespace) -> int:
-    with claimed(args.out, args.model, resume=args.resume) as folder:
+    if args.checkpoint and args.resume:
+        raise InputError(
+            "--checkpoint starts a new run, and --resume carries one on; give just one"
+        )
+    trained = args.checkpoint and load_checkpoint(args.checkpoint)
+    name = trained.name if trained else args.model
+    with claimed(args.out, name, resume=args.resume) as folder:
         path = folder / CHECKPOINT
-        model = load_checkpoint(path) if args.resume else args.model or "small"
+        model = load_checkpoint(path) if args.resume else name or "small"
         data = data_for(model, args.data, **given(args, READING_FLAGS))
         chosen = given(args, ("model", *RUN_FLAGS) if args.resume else RUN_FLAGS)
         training = start_run(
-            model, data, chosen, threads=args.threads, cores=default_threads(), path=path
+            trained or model,
+            data,
+            chosen,
+            threads=args.threads,
+            cores=default_threads(),
+            path=path,
+            resume=args.resume,
         )
         if not isinstance(training.task, GeneratedScenes):
             note(*data.notes, *data.summary())

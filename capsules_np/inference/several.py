@@ -21,8 +21,7 @@ from capsules_np.papers.geometric.objects import (
 from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_page
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
-CLEAR = 0.2  # the least presence of a digit that is counted
-POSSIBLE = 0.25  # and of a reading that was explained away, but still casts doubt
+POSSIBLE = 0.4  # the least presence of a reading that was explained away, but still casts doubt
 UPRIGHT = 0.17  # the least share of a digit's votes that say that it stands upright
 FAR = 30  # of MNIST's pixels; no piece of a digit is this far from another
 LOWEST, MOST_ZOOM = 16, 3  # writing that is fewer pixels high is enlarged, by at most this
@@ -56,7 +55,7 @@ def count_digits(ink: Array) -> Count:
         """Near the main object, only an upright one of its size is surely no loose piece of it."""
         upright = DirectionVotes(it, page).support(1) > UPRIGHT
         apart = abs(it.z - main.z) > far
-        return it.presence > CLEAR and (apart or (upright and it.size > PIECE * largest))
+        return apart or (upright and it.size > PIECE * largest)
 
     def may_be_another(it: Object) -> bool:
         """A digit's own loops lie above and below its centre, so less distance counts sideways."""
@@ -64,8 +63,13 @@ def count_digits(ink: Array) -> Count:
         elsewhere = (abs(offset.real) > CLUSTER or abs(offset) > APART) and not is_dash(it, page, 1)
         return elsewhere and it.presence > POSSIBLE and it.size > ALIKE * largest
 
-    if sum(map(is_digit, [main, *others])) > 1:
-        return Count.SEVERAL
+    def may_be_all(it: Object) -> bool:
+        """A broken 6 is also a 1 above a 0."""
+        inside = all(abs(digit.z - it.z) < APART * it.size for digit in digits)
+        return inside and it.presence > POSSIBLE and DirectionVotes(it, page).support(1) > UPRIGHT
+
+    if len(digits := list(filter(is_digit, [main, *others]))) > 1:
+        return Count.PERHAPS_SEVERAL if any(map(may_be_all, readings)) else Count.SEVERAL
     second = any(it.size > PIECE * largest for it in others)
     if second or any(map(may_be_another, readings)) or _left_over(main, page) > LEFT_OVER:
         return Count.PERHAPS_SEVERAL

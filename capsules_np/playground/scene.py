@@ -59,7 +59,7 @@ class SceneRoom:
             "sizes": SIZES,
             "mostDigits": MOST_DIGITS,
             "patch": self.model.patch_size,
-            "spacing": self.model.spacing,
+            "span": self.model.span,
         }
 
     def answer(self, question: Json) -> Json:

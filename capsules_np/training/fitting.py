@@ -8,19 +8,18 @@ from numpy.typing import ArrayLike
 
 from capsules_np._errors import InputError, SettingError
 from capsules_np.datasets.load import dataset_of_arrays
-from capsules_np.papers.catalogue import entry_for, entry_named
 from capsules_np.papers.tasks import GeneratedScenes
 from capsules_np.protocol import Model, check_methods
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.diagnosis import diagnosis
 from capsules_np.training.progress import note, train_with_progress
 from capsules_np.training.run import DivergedError
-from capsules_np.training.start import SETTINGS, start_run
+from capsules_np.training.start import SETTINGS, entry_of, start_run
 from capsules_np.training.threads import workers
 
 
 def fit(
-    model: str | Model,
+    model: str | Model | Checkpoint,
     x: ArrayLike,
     y: ArrayLike,
     epochs: int | None = None,
@@ -34,17 +33,19 @@ def fit(
 ) -> Checkpoint:
     """Train a model, given by name or as an object, on the images x and their labels y.
 
+    A checkpoint in its place gives trained weights to start from, and is left as it is.
     Pixels may be bytes or floats, with or without a channel axis, and labels numbers or words.
-    A twelfth is held out for validation. `more` takes the other settings (`validation`, `shift`,
-    `rotation`, `scale`, `limit`, `shard_size`) and, with a name, the model's own fields, such as
-    `iterations`. If it is interrupted, it warns, and returns what it has learned so far.
+    A twelfth is held out for validation. `more` takes the other fields of `Settings`, such as
+    `shift`, and with a name, the model's own fields, such as `iterations`. If it is interrupted,
+    it warns, and returns what it has learned so far.
     """
     more |= dict(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
     given = {
         k: a.item() if isinstance(a, np.generic) else a for k, a in more.items() if a is not None
     }
     _check_call(model, given)
-    data = dataset_of_arrays(x, y, getattr(model, "image_shape", None))
+    sized = model.model if isinstance(model, Checkpoint) else model
+    data = dataset_of_arrays(x, y, getattr(sized, "image_shape", None))
     run = start_run(model, data, given, threads=threads)
     if progress:
         note(*data.notes)
@@ -67,10 +68,10 @@ def fit(
     return run.latest
 
 
-def _check_call(model: str | Model, given: dict[str, Any]) -> None:
-    if not isinstance(model, str):
+def _check_call(model: str | Model | Checkpoint, given: dict[str, Any]) -> None:
+    if not isinstance(model, str | Checkpoint):
         check_methods(model, "shapes", "init", "loss_forward", "loss_backward", "predict")
-    entry = entry_named(model) if isinstance(model, str) else entry_for(model)
+    entry = entry_of(model)
     if isinstance(entry.task, GeneratedScenes):
         raise InputError("this model generates its own scenes; train it with `capsules-np train`")
     if not isinstance(given.get("validation", True), bool):

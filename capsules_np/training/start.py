@@ -16,13 +16,14 @@ from capsules_np.datasets.load import load_dataset
 from capsules_np.datasets.record import DataRecord
 from capsules_np.loop import new_learner
 from capsules_np.papers.catalogue import build_model, entry_for, entry_named, is_ours, nearest_name
-from capsules_np.papers.entry import Settings
+from capsules_np.papers.entry import Entry, Settings
 from capsules_np.papers.tasks import GeneratedScenes
 from capsules_np.protocol import Model
 from capsules_np.training.batches import INIT_STREAM
 from capsules_np.training.checkpoint import Checkpoint
 from capsules_np.training.config import config_of
 from capsules_np.training.defaults import settings_for
+from capsules_np.training.fine_tuning import model_to_tune, with_trained_weights
 from capsules_np.training.memory import check_memory
 from capsules_np.training.run import Run
 
@@ -37,20 +38,24 @@ def start_run(
     threads: int | None = None,
     cores: int = 1,
     path: Path | None = None,
+    resume: bool = False,
 ) -> Run:
-    """A new run of a model, by name or as an object, or else the rest of a checkpoint's run.
+    """A new run of a model: by name, as an object, or with a checkpoint's weights to start from.
 
+    With `resume`, it is the rest of the checkpoint's own run.
     `given` has the settings, and the fields of a named model, that the user chose. A new run cuts
     its batches into shards for that many `cores`. It saves itself to `path`, if there is one.
     """
-    if isinstance(model, Checkpoint):
+    if resume and isinstance(model, Checkpoint):
         start = _resumed(model, data, given)
         check_memory(start.model, start.settings, data, threads)
     else:
-        name, model, settings = _model_and_settings(model, data, given, cores)
-        check_memory(model, settings, data, threads)  # before any weights are made
-        learner = new_learner(model, np.random.default_rng([settings.seed, INIT_STREAM]))
-        start = Checkpoint(name, model, settings, DataRecord.of(data), learner)
+        name, built, settings = _model_and_settings(model, data, given, cores)
+        check_memory(built, settings, data, threads)  # before any weights are made
+        learner = new_learner(built, np.random.default_rng([settings.seed, INIT_STREAM]))
+        start = Checkpoint(name, built, settings, DataRecord.of(data), learner)
+        if isinstance(model, Checkpoint):
+            start = with_trained_weights(start, model)
     return Run(start, data, path, threads)
 
 
@@ -76,10 +81,16 @@ def data_for(model: str | Checkpoint, path: str | Path | None, **reading: Any) -
     return load_dataset(path or model.data.path, known_classes=model.classes, **reading)
 
 
+def entry_of(model: str | Model | Checkpoint) -> Entry:
+    if isinstance(model, Checkpoint):
+        return model.entry
+    return entry_named(model) if isinstance(model, str) else entry_for(model)
+
+
 def _model_and_settings(
-    model: str | Model, data: Dataset, given: Mapping[str, Any], cores: int
+    model: str | Model | Checkpoint, data: Dataset, given: Mapping[str, Any], cores: int
 ) -> tuple[str, Model, Settings]:
-    entry = entry_named(model) if isinstance(model, str) else entry_for(model)
+    entry = entry_of(model)
     overrides = {key: value for key, value in given.items() if key in SETTINGS}
     changes = {key: value for key, value in given.items() if key not in SETTINGS}
     settings = settings_for(entry, data, overrides, cores)
@@ -90,6 +101,10 @@ def _model_and_settings(
         )
         name = model
         model = build_model(name, data.image_shape, len(data.classes), **shade | changes)
+    elif isinstance(model, Checkpoint):
+        if changes:
+            raise SettingError(next(iter(changes)), "is fixed by the trained weights; leave it out")
+        name, model = model.name, model_to_tune(model, data)
     elif changes:
         raise SettingError(next(iter(changes)), "is no setting of a run; give it to the model")
     else:

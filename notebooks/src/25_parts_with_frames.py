@@ -106,7 +106,7 @@ r"""
 ## A patch, read in the part's own frame
 
 A convolution reads a square window whose sides always run along the image's rows and columns. Rotate the image, and every window sees something
-new. Our part rotates its window with itself. Take a fixed grid of offsets $o_1, \ldots, o_{169}$: 13 by 13 points, 1.75 pixels apart, round 0. The part's **patch** is the ink at those
+new. Our part rotates its window with itself. Take a fixed grid of offsets $o_1, \ldots, o_{225}$: 15 by 15 points round 0. They are 1.6 pixels apart in the middle and further apart outside, so a part sees its own stroke sharply and the rest of its digit roughly. The part's **patch** is the ink at those
 points *of its own frame*:
 
 $$
@@ -126,13 +126,13 @@ A quarter turn takes pixels to pixels, so there we can ask for exact equality.
 """
 
 # %% tags=["eq:part-frame"]
-offsets = patch_offsets(model.patch_size, model.spacing)
+offsets = patch_offsets(model.patch_size, model.spacing, model.spread)
 
-assert (model.patch_size, model.spacing) == (13, 1.75)
+assert (model.patch_size, model.spacing) == (15, 1.6)
 
 
 def read(ink, z, q):
-    """The patches (parts, 169) of the frames z and q (parts,)."""
+    """The patches (parts, 225) of the frames z and q (parts,)."""
     at = (z[:, None] + q[:, None] * offsets).reshape(1, -1)
     return bilinear_forward(ink[None], at.imag, at.real)[0].reshape(len(z), -1)
 
@@ -172,7 +172,7 @@ for degrees in angles:
     nearest = found.take(np.abs(found.z[0] - expected[:, None]).argmin(axis=1))
     patches = read(rotated(degrees), *nearest.z, *nearest.q).reshape(-1, side, side)
     views[f"{degrees}°"] = rotated(degrees), *nearest.z, *nearest.q, patches
-frames_and_patches(views, span=(side - 1) * model.spacing)
+frames_and_patches(views, span=model.span)
 
 # %% [markdown]
 r"""

@@ -151,7 +151,7 @@ for t, c in enumerate(page.c):
 r"""
 At the start, every part gives a tenth to each class, and the votes are a fog. In the first round, lone votes get no support, and fade. The later rounds settle the parts that were torn. What is left is one main cluster for each digit.
 
-To read off the objects, we take the best-supported vote, and average the votes round it: that is one object's pose. Where the directions form two opposite bundles, as in lesson 25, the heavier bundle says which way is up. We strike out every class's votes for that position, and repeat.
+To read off the objects, we take the best-supported vote, and average the votes round it: that is one object's pose. Where the directions form two opposite bundles, as in lesson 25, the heavier bundle says which way is up. We go on to the best-supported vote that is not near that one, and repeat. Where two clusters claim the same ink, we keep the one that explains more of it.
 
 A class's presence was a share of *all* the parts, which would shrink with every digit added to the page. So an *object's* presence is the share of the parts round it that chose it, and we report the objects for which that is over
 a threshold. `parse` does all this, and so does the command `capsules-np parse`. Its colours stand for objects, and no longer for classes.
@@ -282,7 +282,7 @@ The model reads digits at any angle. Before we credit routing with that, we shou
 - **pooled nearby**: trained in the same way, but each part then pools only with those within 14 pixels of it. Routing is local, so a fair rival should be too.
 - **one round**: votes and routing, with no second round.
 
-We also shrink the patch. The bundled model's spans 21 pixels, which is as wide as a digit, and so hardly deserves the name "part". These span 17, 9 and 7.
+We also shrink the patch. The bundled model's spans 36 pixels, which is wider than a digit, and so hardly deserves the name "part". These span 17, 9 and 7.
 
 These are small networks of one scale, trained for 1,500 steps on upright digits, with three seeds each, and scored on 2,000 test digits. "Two digits" is the share of digits that are among the two best classes, in scenes of two unlike ones. Each line is the mean of the seeds, and its shading is their range. The runs were recorded by `python benchmarks/experiments.py agreement`.
 """

@@ -40,7 +40,7 @@ parse_tree_network()
 r"""
 ## Size is part of the pose
 
-A part's patch is 21 pixels wide. On a digit that is three times the usual size, the patch shows only a piece of one stroke. So we shrink the image again and again, each time by
+A part's patch is 36 pixels wide. On a digit that is three times the usual size, the patch shows only a few pieces of strokes. So we shrink the image again and again, each time by
 $\sqrt 2$. The stack of images is called an **image pyramid**, and each image is a **level**. Whatever the digit's size is, it has about the usual size on some level. We put parts on every level.
 """
 
@@ -49,7 +49,7 @@ which, size = 30, 3.0  # a 3; try another test digit, and another size from 1 to
 digit = test.pixels(np.array([which]))[..., 0]
 large = placed(digit, test.labels[[which]], np.array([50 + 50j]), np.array([30]), 100, size).ink
 levels = list(pyramid(large[None], 6))
-pyramid_levels(levels, span=(model.patch_size - 1) * model.spacing)
+pyramid_levels(levels, span=model.span)
 
 # %% [markdown]
 r"""

@@ -20,7 +20,10 @@ from capsules_np.training.start import start_run
 
 COMPARED_MODELS = ("small", "cnn")  # the default capsule network, and its baseline
 # The experiments train `geometric` at one scale, with rigid votes, and with these sizes.
-RIGID = ONE_SCALE | {"patch_size": 11, "parts": 96, "lam": 3.0, "pose_weight": 0.3}
+RIGID = ONE_SCALE | {"patch_size": 11, "spacing": 1.75, "hidden": (384, 384, 384), "parts": 96}
+RIGID |= {"lam": 3.0, "pose_weight": 0.3}
+# So that the models are compared on equal terms, whatever else their own recipes have.
+SAME_FOR_ALL = {"shift": 1, "elastic": 0.0, "beta2": 0.999, "weight_decay": 0.0}
 
 
 @cache
@@ -56,12 +59,12 @@ def short_run(
     batch_at: BatchAt | None = None,
     **changes: Any,
 ) -> Run:
-    """The named recipe for so many steps. Every model gets shifts of up to a pixel.
+    """The named recipe for so many steps. Every model gets plain Adam, and shifts of a pixel.
 
     The `changes` are to the model, or to the recipe's `rotation` and `scale`.
     """
     recipe, classes = CATALOGUE[name].recipe, int(train.labels.max()) + 1
-    given = asdict(recipe) | {"seed": seed, "shift": 1, "validation": False}
+    given = asdict(recipe) | SAME_FOR_ALL | {"seed": seed, "validation": False}
     given["learning_rate"] = rate or recipe.learning_rate
     given |= {key: changes.pop(key) for key in ("rotation", "scale") if key in changes}
     model = model or build_model(name, train.images.shape[1:], classes, **changes)

@@ -5,6 +5,15 @@ from capsules_np.papers.entry import Entry, Settings
 
 ATTENTION = Entry(
     AttentionCapsNet,
-    Settings(epochs=14, learning_rate=5e-3, shift=2, rotation=14, scale=0.12),
+    Settings(
+        epochs=24,
+        learning_rate=5e-3,
+        shift=2,
+        rotation=14,
+        scale=0.12,
+        elastic=0.8,
+        beta2=0.98,
+        weight_decay=0.05,
+    ),
     many_short_calls=True,
 )

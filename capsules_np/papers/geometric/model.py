@@ -145,6 +145,11 @@ class GeometricCapsNet:
     def offsets(self) -> Array:
         return patch_offsets(self.patch_size, self.spacing, self.spread)
 
+    @property
+    def span(self) -> float:
+        """Pixels from one side of a patch to the other."""
+        return float(np.ptp(self.offsets.real))
+
     def patches(self, ink: Array, parts: Parts) -> Array:
         return read_patches(ink, parts, self.offsets)
 

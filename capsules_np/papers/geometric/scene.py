@@ -26,10 +26,11 @@ class Scene:
 
     @property
     def owner(self) -> Array:
-        """For each part, its object, or −1."""
-        owner = np.full(len(self.page.z), -1)
+        """For each part, the object to which it gives most, or −1."""
+        owner, claim = np.full(len(self.page.z), -1), np.zeros(len(self.page.z))
         for k, it in enumerate(self.objects):
-            owner[it.parts] = k
+            won = it.claim > claim[it.parts]
+            owner[it.parts[won]], claim[it.parts[won]] = k, it.claim[won]
         return owner
 
     @property

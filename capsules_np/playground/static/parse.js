@@ -84,7 +84,7 @@ export function parseView(room, about) {
     const gaps = parse.z.map(([x, y]) => Math.hypot(x - room.state.at[0], y - room.state.at[1]));
     const i = gaps.indexOf(Math.min(...gaps));
     const [z, q, c] = [parse.z[i], parse.q[i], parse.c[i]];
-    const side = about.patch * about.spacing;
+    const side = about.span;
     pointed.replaceChildren(
       svg("path", { transform: `matrix(${q} ${-q[1]} ${q[0]} ${z})`, "stroke-width": 0.16 / Math.hypot(...q), d: `M${-side / 2} ${-side / 2}h${side}v${side}h${-side}z${arrow([0, 0], [2.2, 0], 0.8)}` }),
       ...parse.votes[i].flatMap(([x, y], j) => [

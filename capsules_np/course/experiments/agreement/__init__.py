@@ -29,7 +29,7 @@ RUNS = [
     for kind in KINDS
     for span in (17, 9, 7)
     if kind != "no frames" or span == 17
-] + [{"kind": "any size", "span": 21, "steps": 600}]
+] + [{"kind": "any size", "span": 36, "steps": 600}]
 RATE, PATCH = 6e-3, 9
 
 
