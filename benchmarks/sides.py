@@ -97,6 +97,7 @@ class Ours:
             self.batch_at,
             steps=self.learner.step + 1,
             learning_rate=RATE,
+            weight_decay=self.problem.recipe.weight_decay,
             parallel=self.parallel,
         )
         self.learner, _ = next(steps)
@@ -125,7 +126,9 @@ class PyTorch:
         self.state = {name: self.convert(name, a.astype(dtype)) for name, a in state.items()}
         self.x, self.targets = self._images(x), torch.from_numpy(targets)
         self.batches = self._images(problem.digits.pixels()).split(len(x))
-        self.adam = torch.optim.Adam(self.params.values(), lr=RATE, fused=True)
+        self.adam = torch.optim.AdamW(
+            self.params.values(), lr=RATE, weight_decay=problem.recipe.weight_decay, fused=True
+        )
 
     def convert(self, name: str, array: np.ndarray):
         """One of our parameters or gradients, with its axes in PyTorch's order."""

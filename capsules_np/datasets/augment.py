@@ -25,7 +25,7 @@ def transform(x: Array, A: Array, bends: Array | float = 0.0) -> Array:
     planes = x.transpose(0, 3, 1, 2).reshape(-1, height, width)
     middle = np.array([[width - 1], [height - 1]], x.dtype) / 2
     pixels = np.indices((height, width), x.dtype).reshape(2, -1)[::-1] - middle
-    source = (np.linalg.inv(A).astype(x.dtype) @ pixels + middle + bends).repeat(channels, axis=0)
+    source = (np.linalg.inv(A.astype(x.dtype)) @ pixels + middle + bends).repeat(channels, axis=0)
     warped = sampled(planes, source[:, 1], source[:, 0])
     return np.ascontiguousarray(warped.reshape(n, channels, height, width).transpose(0, 2, 3, 1))
 

@@ -22,7 +22,7 @@ from capsules_np.papers.geometric.page import RoutedPage, route_page, vote_on_pa
 from capsules_np.training.checkpoint import Checkpoint, load_bundled
 
 POSSIBLE = 0.4  # the least presence of a reading that was explained away, but still casts doubt
-UPRIGHT = 0.17  # the least share of a digit's votes that say that it stands upright
+UPRIGHT = 0.25  # the least share of a digit's votes that say that it stands upright
 FAR = 30  # of MNIST's pixels; no piece of a digit is this far from another
 LOWEST, MOST_ZOOM = 16, 3  # writing that is fewer pixels high is enlarged, by at most this
 LEFT_OVER = 0.3  # more than this, outside the one digit, may be another that was missed
@@ -53,9 +53,7 @@ def count_digits(ink: Array) -> Count:
 
     def is_digit(it: Object) -> bool:
         """Near the main object, only an upright one of its size is surely no loose piece of it."""
-        upright = DirectionVotes(it, page).support(1) > UPRIGHT
-        apart = abs(it.z - main.z) > far
-        return apart or (upright and it.size > PIECE * largest)
+        return abs(it.z - main.z) > far or (_is_upright(it, page) and it.size > PIECE * largest)
 
     def may_be_another(it: Object) -> bool:
         """A digit's own loops lie above and below its centre, so less distance counts sideways."""
@@ -66,7 +64,7 @@ def count_digits(ink: Array) -> Count:
     def may_be_all(it: Object) -> bool:
         """A broken 6 is also a 1 above a 0."""
         inside = all(abs(digit.z - it.z) < APART * it.size for digit in digits)
-        return inside and it.presence > POSSIBLE and DirectionVotes(it, page).support(1) > UPRIGHT
+        return inside and it.presence > POSSIBLE and _is_upright(it, page)
 
     if len(digits := list(filter(is_digit, [main, *others]))) > 1:
         return Count.PERHAPS_SEVERAL if any(map(may_be_all, readings)) else Count.SEVERAL
@@ -74,6 +72,11 @@ def count_digits(ink: Array) -> Count:
     if second or any(map(may_be_another, readings)) or _left_over(main, page) > LEFT_OVER:
         return Count.PERHAPS_SEVERAL
     return Count.ONE
+
+
+def _is_upright(it: Object, page: RoutedPage) -> bool:
+    """A straight stroke is the same either way up, so for it only the axis counts."""
+    return DirectionVotes(it, page).support(1) > UPRIGHT or is_dash(it, page, 1j)
 
 
 def _left_over(it: Object, page: RoutedPage) -> float:

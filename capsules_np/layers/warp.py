@@ -75,7 +75,7 @@ def sampled(images: Array, rows: Array, columns: Array) -> Array:
     a, b, c, d = (padded.ravel()[k:].take(first, mode="clip") for k in (0, 1, line, line + 1))
     a += right * (b - a)
     c += right * (d - c)
-    return a + down * (c - a)
+    return (1 - down) * a + down * c
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class DigitRoom:
         model, grey = self.trained.model, np.full((1, *self.shape), 0.5, np.float32)
         if not isinstance(model, AttentionCapsNet):
             return float(getattr(model, "background", 0))
-        # This one keeps no record of it, but its decoder has learned it.
+        if self.trained.data.background is not None:
+            return self.trained.data.background
+        # Neither the model nor the data has a record of it, but the decoder has learned it.
         return float(np.median(model.reconstruct(self.trained.params, self.trained.state, grey)))
 
     @property

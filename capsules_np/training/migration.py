@@ -24,13 +24,14 @@ OLD_VALUES: dict[str, Meta] = {
     "glom": {"longest": 1, "change_weight": 0.0},
 }
 OLD_VALUES["competing-scae"] = OLD_VALUES["scae"]
+OLD_SETTINGS: Meta = {"warm_up": 1, "elastic": 0.0, "beta2": 0.999, "weight_decay": 0.0}
 
 
 def from_format_1(meta: Meta, model_class: type | None = None) -> Meta:
     """The `meta` that format 2 has for the same run. A user's own model needs its class."""
     return meta | {
         **_model(meta["model"], meta["config"], model_class),
-        "settings": {"warm_up": 1} | meta["settings"],
+        "settings": OLD_SETTINGS | meta["settings"],
         "data": _data(meta["data"], meta["config"].get("image_shape")),
     }
 

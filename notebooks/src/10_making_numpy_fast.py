@@ -409,7 +409,7 @@ between them would stay on one core. It is better to share out the *images*. The
 gradient is a mean over its images, so we can put it together from the shards' gradients.
 
 There are two catches. Python lets only one thread run at a time, except while NumPy is busy with an array. The
-more cores, the smaller the shards, and the more of a shard's time is Python's. So on more than two cores, the `train` command gives
+more cores, the smaller the shards, and the more of a shard's time is Python's. So on more than two cores, and on two for a model that makes many short calls, the `train` command gives
 each thread a *process* to do its work, which is a second copy of Python, with no need to take turns.
 
 The other catch is that, with rounding, the order in which we add numbers changes their sum:

@@ -255,6 +255,8 @@ show_source(AttentionCapsNet.forward)
 
 # %% [markdown]
 r"""
+`features_forward` is those five convolutions. For speed, it multiplies the *next* layer's kernel by $\gamma / \mathrm{std}$, in place of every pixel, and the result is the same.
+
 In training, then, an image's output depends on the rest of its batch. (Strictly, on the rest of its **shard**: our training
 cuts each batch into pieces, of at most 32 images, for threads to work on.) That will not do for prediction. So training keeps
 running averages of $\mu$ and $\sigma^2$, the model's `state`, and prediction uses those.
@@ -282,7 +284,7 @@ histogram(c, "coupling", mark=("uniform", 0.1), ax=right)
 r"""
 Most couplings stay near uniform, but some reach almost 1, and the true class gets about three times its even share. Even so, do not credit
 the accuracy to the routing. This network also has more layers than lesson 7's `small`, batch normalisation and a longer run, and its training
-images are turned and scaled a little, as well as shifted.
+images are rotated, scaled and bent a little, as well as shifted.
 
 ## Summary
 

@@ -5,12 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.ndimage import correlate1d
 
 from capsules_np.models import GeometricCapsNet
 from capsules_np.ops import similarity_votes_forward, top_down_forward
 from capsules_np.papers.geometric import reference
 from capsules_np.papers.geometric.page import LEAST_LAM, PARTS_OF_A_DIGIT, route_page, vote_on_page
-from capsules_np.papers.geometric.parts import find_parts, gradient, patch_offsets, read_patches
+from capsules_np.papers.geometric.parts import (
+    BAND,
+    SLOPE,
+    SMOOTH,
+    filtered,
+    find_parts,
+    gradient,
+    patch_offsets,
+    read_patches,
+)
 from capsules_np.papers.geometric.votes import as_complex, as_real
 from capsules_np.routing import kernel_routing_forward, similarity_routing_forward
 from capsules_np.training import fit, load_checkpoint
@@ -33,8 +43,10 @@ def test_the_slope_and_the_patch_match_plain_loops(rng):
     slopes = [reference.gradient(ink[0], *at) for at in np.ndindex(9, 12)]
     assert_allclose(gradient(ink).ravel(), slopes, atol=1e-12)
     parts = find_parts(ink, 5)
-    plain = [reference.patch(ink[0], z, q, 4, 1.3) for z, q in zip(*parts.z, *parts.q, strict=True)]
-    assert_allclose(read_patches(ink, parts, patch_offsets(4, 1.3))[0], plain, atol=1e-12)
+    plain = [
+        reference.patch(ink[0], z, q, 4, 1.3, 0.5) for z, q in zip(*parts.z, *parts.q, strict=True)
+    ]
+    assert_allclose(read_patches(ink, parts, patch_offsets(4, 1.3, 0.5))[0], plain, atol=1e-12)
 
 
 @pytest.mark.parametrize("levels", [1, 2])
@@ -43,7 +55,9 @@ def test_the_whole_network_matches_plain_loops(levels, rng):
     params = {k: 0.3 * rng.standard_normal(shape) for k, shape in model.shapes()[0].items()}
     ink = np.zeros((5, 18))
     ink[1:4, 2:4] = ink[3, 4:6] = 1
-    expected = reference.geometric(params, ink, size=4, spacing=1.3, levels=levels, lam=model.lam)
+    expected = reference.geometric(
+        params, ink, size=4, spacing=1.3, spread=model.spread, levels=levels, lam=model.lam
+    )
     assert expected.max() > 0.05
     assert_allclose(model.predict(params, {}, ink[None, :, :, None])[0], expected, rtol=1e-6)
 
@@ -141,3 +155,9 @@ def test_fit_learns_upright_shapes_and_knows_them_on_their_side(tmp_path):
     elsewhere = np.pad(np.rot90(x[:2], 1, (1, 2)), ((0, 0), (25, 3), (1, 9)))
     scores = load_checkpoint(tmp_path / "model.npz").predict(elsewhere)
     assert scores.argmax(axis=1).tolist() == [0, 1]
+
+
+def test_a_filter_has_no_seam_between_its_bands(rng):
+    x = rng.random((2, 2 * BAND + 5, BAND + 1))
+    expected = correlate1d(correlate1d(x, SLOPE, 1, mode="constant"), SMOOTH, 2, mode="constant")
+    assert_allclose(filtered(x, SLOPE, SMOOTH), expected, atol=1e-12)

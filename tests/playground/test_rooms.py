@@ -254,7 +254,8 @@ def test_a_parts_patch_and_vote_are_where_the_page_draws_them(ask):
         drawn([np.dot(stroke, [1, 1j])], 84, 84),
     )
     about = ask("about")["scene"]
-    steps = about["spacing"] * (np.arange(about["patch"]) - about["patch"] // 2)
+    steps = load_bundled("geometric").model.offsets.real[: about["patch"]]
+    assert steps[-1] - steps[0] == pytest.approx(about["span"])
     for z, q, patch in zip(answer["z"], answer["q"], answer["patches"], strict=True):
         at = (complex(*z) + complex(*q) * (steps + 1j * steps[:, None])).ravel()
         under_the_square = map_coordinates(ink, [at.imag, at.real], order=1)

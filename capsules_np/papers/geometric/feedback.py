@@ -12,12 +12,13 @@ from capsules_np.papers.geometric.poses import top_down_forward
 from capsules_np.papers.geometric.routing import similarity_routing_forward
 from capsules_np.papers.geometric.votes import as_real
 
-GAIN = 4.0  # of the top-down weights, as in training
-LONE_GAIN = 0.3  # with no number to go by, a digit is only a little more likely to be upright
+# The gains of the top-down weights. A number all but fixes its digits' direction, and a page of
+# numbers suggests one. With neither, a digit is only a little more likely to be upright.
+GAIN, PAGE_GAIN, LONE_GAIN = 32.0, 4.0, 0.3
 
 
 def in_context(
-    model: GeometricCapsNet, it: Object, page: RoutedPage, direction: complex, gain: float = GAIN
+    model: GeometricCapsNet, it: Object, page: RoutedPage, direction: complex, gain: float
 ) -> Object:
     """The object's own parts, routed again now that the layer above expects this direction.
 
@@ -45,7 +46,7 @@ def answered(
     for number in numbers:
         alone = len(number.digits) == 1
         direction = (along or 1) if alone else number.direction
-        gain = LONE_GAIN if alone and not along else GAIN
+        gain = (PAGE_GAIN if along else LONE_GAIN) if alone else GAIN
         for k in number.digits:
             it = objects[k] = in_context(model, objects[k], page, direction, gain)
         updated.append(replace(number, direction=it.q / it.size) if alone else number)

@@ -44,7 +44,7 @@ from capsules_np.papers.geometric.routing import (
     similarity_routing_backward,
     similarity_routing_forward,
 )
-from capsules_np.papers.geometric.strays import arcs
+from capsules_np.papers.geometric.strays import STRAY_MARGIN, arcs
 from capsules_np.papers.geometric.training_scenes import MARGIN, negatives_from, scenes_from
 from capsules_np.papers.geometric.votes import (
     VotesCache,
@@ -203,7 +203,8 @@ class GeometricCapsNet:
         """Training images are upright, and we set their size, so their pose needs no label."""
         # Chance is drawn from the images themselves, so that a resumed run repeats.
         rng = np.random.default_rng(zlib.crc32(x.tobytes()))
-        ink = np.pad(ink_of(x, self.background), ((0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN)))
+        margin = MARGIN if self.neighbours or self.negatives else STRAY_MARGIN
+        ink = np.pad(ink_of(x, self.background), ((0, 0), (margin, margin), (margin, margin)))
         scenes = scenes_from(
             ink,
             rng,

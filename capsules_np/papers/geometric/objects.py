@@ -11,14 +11,14 @@ from capsules_np.papers.geometric.votes import as_complex, degrees_of
 
 # Lengths are in MNIST's pixels, and are multiplied by the object's size.
 CLUSTER = 3.5  # votes within this of a cluster's middle belong to it
-APART = 8.0  # no two objects are nearer than this
+APART = 7.5  # no two objects are nearer than this
 REACH = 11.0  # an object should explain the parts within this of its centre
 SAME_INK = 2.0  # parts this close, on any levels, sit on the same stroke
 BESIDE = 36.0  # the furthest that a neighbour can be
 SAME_SIZE = 1.45  # the largest ratio of sizes: of the votes in a cluster, and of neighbours
 FEWEST_PARTS = 12  # on one level. Fewer cannot make a whole digit, however well they agree
 ENOUGH_PARTS = 20  # on all levels, in perfect agreement
-THRESHOLD, FAINT = 0.4, 0.2  # the least presence of an object alone, and beside a clear one
+THRESHOLD, FAINT = 0.45, 0.2  # the least presence of an object alone, and beside a clear one
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from capsules_np.layers.warp import sampled
 from capsules_np.papers.geometric.parts import SMOOTH, centre_of_mass, filtered
 
 NIB = np.array([0.25, 0.5, 0.25])
+STRAIGHT = 0.88  # the least ratio of a straight stroke's two `moments`
 RING = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1))  # clockwise from up
 
 
@@ -92,7 +93,7 @@ def with_upstrokes(ink: Array, share: float, rng: np.random.Generator) -> Array:
     Much of Europe writes a 1 so, and MNIST's writers hardly ever do.
     """
     centre, (spread, axis) = centre_of_mass(ink), moments(ink)
-    chosen = (np.abs(axis) > 0.88 * spread) & (axis.real < 0) & (rng.random(len(ink)) < share)
+    chosen = (np.abs(axis) > STRAIGHT * spread) & (axis.real < 0) & (rng.random(len(ink)) < share)
     down = 1j * np.sqrt(-3 * axis[chosen])  # from the middle of the stroke to its lower end
     top, bottom = centre[chosen] - 0.92 * down, centre[chosen] + 0.92 * down
     length, angle, foot = rng.uniform([0.45, 0.4, 0], [1.25, 0.9, 1], (len(down), 3)).T

@@ -25,10 +25,11 @@ def gradient(ink: Array, row: int, column: int) -> complex:
     return slope
 
 
-def patch(ink: Array, z: complex, q: complex, size: int, spacing: float) -> Array:
+def patch(ink: Array, z: complex, q: complex, size: int, spacing: float, spread: float) -> Array:
     values = []
     for down, right in np.ndindex(size, size):
-        offset = spacing * (np.array([right, down]) - (size - 1) / 2)
+        steps = np.array([right, down]) - (size - 1) / 2
+        offset = spacing * steps * (1 + spread * (2 * steps / (size - 1)) ** 2)
         column, row = np.array([z.real, z.imag]) + _rotation(q) @ offset
         values.append(bilinear(ink[None], np.array([[row]]), np.array([[column]]))[0, 0])
     return np.array(values)
@@ -154,7 +155,7 @@ def next_level(ink: Array) -> Array:
 
 
 def geometric(
-    params: Params, ink: Array, *, size: int, spacing: float, levels: int, lam: float
+    params: Params, ink: Array, *, size: int, spacing: float, spread: float, levels: int, lam: float
 ) -> Array:
     """The classes' presences in one image (height, width), with a part on every edge pixel."""
     poses, relations, presences = [], [], []
@@ -163,7 +164,7 @@ def geometric(
         for r, c in np.ndindex(ink.shape):
             if abs(g := gradient(ink, r, c)) > 0.15:
                 y = perceptron(
-                    params, "voter", patch(ink, complex(c, r), g / abs(g), size, spacing)
+                    params, "voter", patch(ink, complex(c, r), g / abs(g), size, spacing, spread)
                 )
                 *each, sigma, b = y.tolist() if levels > 1 else [*y, 0, math.inf]
                 x_and_y, q = scale * (np.array([c, r]) + 0.5) - 0.5, scale * g / abs(g)

@@ -6,6 +6,7 @@ from capsules_np._arrays import Array
 from capsules_np.papers.geometric.parts import SMOOTH, filtered
 
 STROKES, POINTS, STEP = 3, 32, 0.6  # a stroke is so many points, this many pixels apart
+STRAY_MARGIN = 8  # pixels round a training image, for them to lie in
 
 
 def arcs(

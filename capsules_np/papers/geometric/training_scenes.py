@@ -10,6 +10,7 @@ import numpy as np
 from capsules_np._arrays import Array
 from capsules_np.papers.geometric.parts import SMOOTH, filtered
 from capsules_np.papers.geometric.pens import (
+    STRAIGHT,
     broken,
     in_thin_pen,
     line,
@@ -21,9 +22,11 @@ from capsules_np.papers.geometric.pens import (
 from capsules_np.papers.geometric.pyramid import next_level
 from capsules_np.papers.geometric.strays import arcs
 
-MARGIN = 11  # pixels round a training image, for neighbours and stray strokes to lie in
+MARGIN = 11  # pixels round a training image, for its neighbours to lie in
 NEAREST, GAP = 1.35, 0.36  # see `_neighbours`
-REPEATED = 0.3  # the share of neighbours that are the same image, as in 11 or 100
+# The share of neighbours that are the same image, as in 100. A straight stroke needs more of them,
+# since an 11 is much like two strokes of something larger.
+REPEATED, REPEATED_STROKE = 0.2, 0.8
 RETRACED, BROKEN = 0.12, 0.12  # shares of the images in a thin pen
 
 
@@ -81,9 +84,10 @@ def _neighbours(
     heading = np.where(loose, rng.uniform(0, 2 * np.pi, n), 0)
     spread, axis = moments(ink)
     across, any_way = np.sqrt((spread + axis.real) / 2), np.sqrt(spread / 2)
+    repeated = np.where(abs(axis) > STRAIGHT * spread, REPEATED_STROKE, REPEATED)
     for side in (-1, 1):
         k = np.flatnonzero(rng.random(n) < share)
-        other = np.where(rng.random(len(k)) < REPEATED, k, (k + side) % n)
+        other = np.where(rng.random(len(k)) < repeated[k], k, (k + side) % n)
         both = np.where(loose[k], any_way[k] + any_way[other], across[k] + across[other])
         distance = size[k] * (NEAREST * both + GAP * width * rng.random(len(k)))
         move = side * distance * np.exp(1j * (heading[k] + rng.normal(0, 0.12, len(k))))
@@ -154,17 +158,10 @@ def _shuffled(ink: Array, rng: np.random.Generator) -> Array:
 
 
 def _loose_strokes(ink: Array, rng: np.random.Generator) -> Array:
-    """A few arcs, a few straight strokes, or a line that is too long for any object."""
+    """A few arcs, or a line that is too long for any object. Short lines would be 1s."""
     n, height, width = ink.shape
     middle = np.full(n, complex(width, height) / 2)
     strokes = arcs(ink, middle, 1, rng, distances=(0, 13), clear=0)
-    straight = np.flatnonzero(rng.random(n) < 0.35)
-    at = np.repeat(middle[straight], 3) + rng.normal(0, 5, (3 * len(straight), 2)) @ [1, 1j]
-    # Two that were parallel would be an 11, so their directions differ by 30° or more.
-    thirds = rng.random((len(straight), 1)) + np.arange(3) + rng.random((len(straight), 3)) / 2
-    half = rng.uniform(3, 11, len(at)) * np.exp(1j * np.pi / 3 * thirds.ravel())
-    lines = line(at - half, at + half, (height, width))
-    strokes[straight] = lines.reshape(-1, 3, height, width).max(axis=1)
     strokes = warped(strokes, np.zeros(n), np.power(2, rng.uniform(-0.9, 0.4, n)), 0, rng)
     long = np.flatnonzero(rng.random(n) < 0.12)
     half = width * np.exp(2j * np.pi * rng.random(len(long)))
