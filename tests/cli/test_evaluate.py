@@ -9,7 +9,7 @@ TARGETS = {
     "small": 0.992,
     "em": 0.985,
     "attention": 0.996,
-    "geometric": 0.955,
+    "geometric": 0.96,
     "faces": 0.95,
     "cnn": 0.99,
     "constellation": 0.97,

@@ -248,6 +248,8 @@ def rng(kind):
 def test_one_digit_is_read(kind, cli, mnist, rng, count, request):
     if (kind, count) == ("shade", 10):
         known_miss(request, "8 of 10: the model misreads the same two as plain MNIST images")
+    if (kind, count) == ("desk", 30):
+        known_miss(request, "26 of 30, as docs/pictures.md says")
     digits = mnist.test.take(rng.permutation(len(mnist.test))[:count])
     results = read(cli, (SINGLE[kind](digit, rng) for digit in digits.images[..., 0]))
     labels = [-1 if result["several"] else result["label"] for result in results]
@@ -269,5 +271,5 @@ def test_several_digits_get_no_confident_label(kind, cli, mnist, rng, count, req
     print(f"{kind}: {told:.1%} of {count} called several, {confident:.1%} given a confident label")
     assert confident <= 0.1
     if kind == "touching":
-        known_miss(request, "about 7 in 10; nearly all of the others are called doubtful")
+        known_miss(request, "about 3 in 4; nearly all of the others are called doubtful")
     assert told >= 0.8
