@@ -40,7 +40,9 @@ def class_capsules(model: AttentionCapsNet, params: Params, h: Tensor, training:
 
 
 def scores(model: AttentionCapsNet, params: Params, x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(class_capsules(model, params, x, False), dim=-1)
+    height, width = (2 * side + 9 for side in params["primary.w"].shape[:2])  # all that is read
+    v = class_capsules(model, params, x[:, :, :height, :width], False)
+    return torch.linalg.vector_norm(v, dim=-1)
 
 
 def loss(model: AttentionCapsNet, params: Params, x: Tensor, T: Tensor) -> Tensor:

@@ -14,11 +14,14 @@ def squash(s: Tensor) -> Tensor:
     return s * (norm / (1 + norm**2))
 
 
-def class_capsules(model: CapsNet, params: Params, x: Tensor) -> Tensor:
+def primary_capsules(model: CapsNet, params: Params, x: Tensor) -> Tensor:
     h = F.relu(F.conv2d(x - model.background, params["conv.w"], params["conv.b"]), inplace=True)
     grid = F.conv2d(h, params["primary.w"], params["primary.b"], stride=model.primary_stride)
-    n, (i, j, d, k) = len(x), params["votes.W"].shape
-    u = squash(grid.permute(0, 2, 3, 1).reshape(n, i, k))
+    return squash(grid.permute(0, 2, 3, 1).reshape(len(x), -1, model.primary_dim))
+
+
+def class_capsules(model: CapsNet, params: Params, x: Tensor) -> Tensor:
+    u, n, (i, j, d, k) = primary_capsules(model, params, x), len(x), params["votes.W"].shape
     u_hat = torch.bmm(u.transpose(0, 1), params["votes.W"].view(i, j * d, k).transpose(1, 2))
     u_hat = u_hat.view(i, n, j, d).permute(1, 2, 0, 3).contiguous()  # (n, j, i, d)
     b = u_hat.new_zeros(n, j, 1, i)
@@ -30,7 +33,15 @@ def class_capsules(model: CapsNet, params: Params, x: Tensor) -> Tensor:
 
 
 def scores(model: CapsNet, params: Params, x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(class_capsules(model, params, x), dim=-1)
+    """Without the votes, as ours is."""
+    n, (i, j, d, k) = len(x), params["votes.W"].shape
+    u = primary_capsules(model, params, x).transpose(1, 2).contiguous()
+    W = params["votes.W"].permute(1, 3, 0, 2).reshape(j, k * i, d)
+    v, b = squash(u.view(n, -1) @ W / j), 0
+    for _ in range(model.iterations - 1):
+        b = b + (v @ W.transpose(1, 2)).view(j, n, k, i).mul_(u).sum(2)
+        v = squash((b.softmax(0)[:, :, None] * u).view(j, n, -1) @ W)
+    return torch.linalg.vector_norm(v, dim=-1).T
 
 
 def loss(model: CapsNet, params: Params, x: Tensor, T: Tensor) -> Tensor:

@@ -154,8 +154,8 @@ MISTAKES = [
     Mistake(
         "EM: zero variance, in the fast routing",
         "papers/em/fast_routing.py",
-        "mu**2, 0) + var_floor",
-        "mu**2, 0)",
+        "mean**2, 0) + var_floor",
+        "mean**2, 0)",
         "test_float32_stays_finite",
     ),
     Mistake(

@@ -81,6 +81,7 @@ whole = number(int, lambda x: x >= 0, "a whole number, 0 or more")
 port = number(int, lambda x: 0 <= x < 65536, "a whole number from 0 to 65535")
 positive = number(float, lambda x: 0 < x < math.inf, "a number above 0")
 weight = number(float, lambda x: 0 <= x < math.inf, "a number, 0 or more")
+fraction = number(float, lambda x: 0 <= x < 1, "a number from 0 to below 1")
 
 
 def sizes(pattern: str, wanted: str) -> Callable[[str], tuple[int, ...]]:
@@ -146,7 +147,7 @@ def _train_flags(parser: Parser) -> None:
     add("--limit", type=count, metavar="N", help="use only N training images, validation included")
     add("--seed", type=whole, metavar="N", help="(default: 0)")
     add("--learning-rate", type=positive, metavar="X", help="the schedule's peak")
-    add("--weight-decay", type=weight, metavar="X", help="shrink the weights, as AdamW does")
+    add("--weight-decay", type=fraction, metavar="X", help="as in AdamW, such as 0.05")
     add("--shift", type=whole, metavar="N", help="move training images by up to N pixels")
     add("--rotation", type=weight, metavar="X", help="rotate them by up to X degrees")
     add("--scale", type=weight, metavar="X", help="grow or shrink them by up to this fraction")

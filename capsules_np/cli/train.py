@@ -49,6 +49,9 @@ def run(args: Namespace) -> int:
         )
         if not isinstance(training.task, GeneratedScenes):
             note(*data.notes, *data.summary())
+        if trained:
+            fresh = "" if trained.classes == data.classes else ", with a fresh last layer"
+            note(f"Starting from the weights in {args.checkpoint}{fresh}")
         return _status(training, path)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from capsules_np._arrays import Array, Params, Shapes, check_shape
 from capsules_np.layers.activations import ReluCache, relu_backward, relu_forward
 
@@ -21,7 +23,7 @@ def dense_forward(x: Array, w: Array, b: Array) -> tuple[Array, DenseCache]:
     inputs, out = check_shape("w", w, ("in", "out"))
     *rows, _ = check_shape("x", x, (*x.shape[:-1], inputs))
     check_shape("b", b, (out,))
-    y = x.reshape(-1, inputs) @ w
+    y = np.matmul(x.reshape(-1, inputs), w, dtype=np.result_type(x, w, b))
     y += b
     return y.reshape(*rows, out), DenseCache(x, w)
 

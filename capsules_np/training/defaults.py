@@ -35,6 +35,10 @@ def settings_for(entry: Entry, data: Dataset, given: Mapping[str, Any], cores: i
         settings = replace(_for_own_data(entry, settings, data), **given)
     if settings.shift >= min(data.image_shape[:2]):
         raise SettingError("shift", f"{settings.shift} can move an image out of view; lower it")
+    if settings.elastic > max(entry.recipe.elastic, min(data.image_shape[:2]) / 8):
+        raise SettingError(
+            "elastic", f"is in pixels, and {settings.elastic:g} would tear these images; lower it"
+        )
 
     examples, _ = split_sizes(len(data.train), limit=settings.limit, hold_out=settings.validation)
 

@@ -73,7 +73,9 @@ def diagnosis(
     p = np.bincount(train_labels, minlength=len(trained.classes)) / len(train_labels)
     seen, stuck = symptom(trained, scores, labels), _stuck(trained, p, scores)
     # A healthy loss may pass through one of those values, so the score must be poor as well.
-    if not seen and not (stuck and trained.entry.task.score(scores, labels) < (1 + p.max()) / 2):
+    if not seen and not (
+        stuck and trained.entry.task.score(scores, labels) < (1 + 3 * p.max()) / 4
+    ):
         return []
     lines = [f"This run did not learn: {seen or stuck}."]
     if seen and stuck:

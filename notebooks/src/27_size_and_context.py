@@ -207,7 +207,7 @@ $$
 c_{ij} = \frac{t_{ij} \, e_{ij}}{\varepsilon + \sum_l t_{il} \, e_{il}}.
 $$
 
-The gain $g$ is 4 in training and in the toy below. On a page it is 32, since the parts are often sure of the wrong way up. Then the digit's parts are routed again. This is called **top-down** feedback. Because $t \ge 1$, the number can settle a close contest, but it cannot erase a digit. In the toy, four parts vote for an upright 6 and for a 9 that is upside down, equally well.
+The gain $g$ is 4 in training and in the toy below. Within a number, `parse` makes it 32, since the parts are often sure of the wrong way up. Then the digit's parts are routed again. This is called **top-down** feedback. Because $t \ge 1$, the number can choose among the readings that got votes, but it cannot erase a digit. In the toy, four parts vote for an upright 6 and for a 9 that is upside down, equally well.
 """
 
 # %% tags=["eq:top-down"]

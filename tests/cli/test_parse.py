@@ -2,7 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFilter
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from capsules_np.datasets.scenes import placed
 from capsules_np.papers.geometric.objects import THRESHOLD
@@ -210,3 +211,19 @@ def test_predict_counts_digits_that_are_a_few_pixels_high(cli, mnist):
     row = np.pad(np.hstack(mnist.test.pixels(slice(4))[..., 0]), 10)
     picture(row).resize((66, 24), Image.Resampling.LANCZOS).save("small.png")
     assert "several digits" in cli("predict", "small.png")[1]
+
+
+def test_a_closely_printed_row_is_not_taken_for_one_large_stroke():
+    page = Image.new("L", (560, 180), 255)
+    font = ImageFont.truetype(findfont("DejaVu Serif"), 64)
+    ImageDraw.Draw(page).text((50, 50), "1234567890", 0, font)
+    found = parse(np.asarray(page))
+    assert found.numbers[0].text == "1234567890" and max(it.size for it in found.objects) < 4
+
+
+def test_a_digit_that_is_the_same_either_way_up_points_as_its_number_does():
+    page = Image.new("L", (260, 160), 255)
+    for left in 70, 125, 180:
+        ImageDraw.Draw(page).line([(left + 4, 40), (left - 4, 120)], 0, 6)
+    found = parse(np.asarray(page))
+    assert found.numbers[0].text == "111" and all(abs(it.degrees) < 30 for it in found.objects)

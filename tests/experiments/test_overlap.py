@@ -9,11 +9,12 @@ from capsules_np.capsnet.cases import tiny_capsnet
 from capsules_np.capsnet.decoder import decoder_forward
 from capsules_np.checks.cases import model_errors, tiny_models, tiny_problem
 from capsules_np.course.experiments import overlap
+from capsules_np.course.experiments.common import RIGID
 from capsules_np.course.experiments.overlap.losses import TwoDigitLoss, TwoPoseLoss
 from capsules_np.course.experiments.overlap.multi_mnist import in_top_two, overlaid, pairs
+from capsules_np.models import build_model
 from capsules_np.papers.geometric.cases import problem as geometric_problem
 from capsules_np.papers.geometric.model import UNIT
-from capsules_np.papers.geometric.training_scenes import MARGIN
 
 LABELS = [[0, 1], [2, 0]]
 
@@ -58,10 +59,11 @@ def test_each_class_votes_for_its_own_digits_centre(rng):
     view = loss.net.training_view(overlaid(separate))
     votes = loss.net.vote(params, view.patches, view.parts)
     presence, _ = loss.net.route(votes.V, votes.b, view.real)
+    margin = loss.net.margin
     expected = 0
     for n, k in np.ndindex(2, 2):
         j, (row, column) = LABELS[n][k], center_of_mass(separate[n, :, :, k])
-        upright = [(column + MARGIN) / UNIT, (row + MARGIN) / UNIT, 1, 0]
+        upright = [(column + margin) / UNIT, (row + margin) / UNIT, 1, 0]
         astray = np.log(1 + 4 * np.sum((votes.V[n, :, j] - upright) ** 2, axis=1))
         expected += loss.net.pose_weight * view.parts.shares[n] @ astray - np.log(
             presence[n, j] + 1e-4
@@ -97,3 +99,10 @@ def test_knowing_one_digit_of_each_pair_scores_a_half():
     one = np.eye(10)[labels[:, 0]] - np.eye(10)[labels[:, 1]]
     found = overlap.measure(SimpleNamespace(predict=lambda x: one), 20)
     assert (found["accuracy"], found["both right"], found["most overlapped"]) == (0.5, 0, 0.5)
+
+
+def test_the_margin_is_the_one_that_the_compared_model_pads_by(mnist):
+    net, x = build_model("geometric", (28, 28, 1), 10, **RIGID), mnist.test.pixels(slice(1))
+    row, column = center_of_mass(x[0, :, :, 0])
+    centre = UNIT * net.training_view(x).pose[0, :2] - net.margin
+    assert centre == pytest.approx([column, row], abs=1e-3)

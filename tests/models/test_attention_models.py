@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from capsules_np import ops
 from capsules_np.checks.cases import tiny_models, tiny_problem
-from capsules_np.models import build_model
+from capsules_np.models import AttentionCapsNet, build_model
 from capsules_np.papers.attention import reference as attention_loops
 from capsules_np.papers.attention.features import BLOCKS, features_forward, predicted_features
 from capsules_np.papers.scae import reference as scae_loops
@@ -95,3 +95,14 @@ def test_exp_squash_is_the_identity_at_zero():
     v, cache = ops.exp_squash_forward(np.array([[0, 0], [1e-30, 0], [0, 1e15]], np.float32))
     assert_allclose(v, [[0, 0], [1e-30, 0], [0, 1]], rtol=1e-6)
     assert_allclose(ops.exp_squash_backward(np.ones((3, 2), np.float32), cache)[:2], 1)
+
+
+def test_a_subclass_predicts_by_its_own_forward_pass(rng):
+    class Halved(AttentionCapsNet):
+        def forward(self, params, state, x):
+            v, cache = super().forward(params, state, x)
+            return v / 2, cache
+
+    model = tiny_models()["attention"]
+    inputs = *model.init(rng), rng.random((2, *model.image_shape))
+    assert_allclose(2 * Halved(**vars(model)).predict(*inputs), model.predict(*inputs), rtol=1e-5)

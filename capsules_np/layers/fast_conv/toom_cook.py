@@ -84,7 +84,7 @@ def toom_cook_forward(
     if min(most_outputs(kh, stride), most_outputs(kw, stride)) < 1:
         raise ValueError(f"w must be at most {stride * MAX_POINTS} a side, but is {kh} x {kw}")
     oh, ow = output_size(height, kh, stride), output_size(width, kw, stride)
-    dtype = np.result_type(x, w, np.float32).name
+    dtype = np.result_type(x, w, b, np.float32).name
     rows, columns = stacked_phases(oh, kh, stride, dtype), stacked_phases(ow, kw, stride, dtype)
     A, G, Bt = zip(rows, columns, strict=True)
 

@@ -101,6 +101,8 @@ class AttentionCapsNet:
     @in_pieces
     def predict(self, params: Params, state: Params, x: Array) -> Array:
         """The class capsules' lengths, (n, j)."""
+        if type(self) is not AttentionCapsNet:  # a subclass may have replaced any step
+            return length_forward(self.forward(params, state, x)[0])[0]
         check_shape("x", x, ("n", *self.image_shape))
         s = predicted_features(params, state, x)
         u, _ = exp_squash_forward(s.reshape(len(x), -1, self.primary_dim))

@@ -114,7 +114,7 @@ def conv_capsules_backward(
     """(dM_out, da_out) -> (dM, da, dW, dβ_u, dβ_a)."""
     dM_out, da_out = upstream
     n, oh, ow, kh, kw, B = cache.a_windows.patches_shape
-    C = cache.routing.centre.shape[1]
+    C = cache.routing.R[0].shape[2]
     check_shape("dM_out", dM_out, (n, oh, ow, C, 4, 4))
     check_shape("da_out", da_out, (n, oh, ow, C))
 
@@ -187,7 +187,7 @@ def class_capsules_backward(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """(dM_out, da_out) -> (dM, da, dW, dβ_u, dβ_a). The coordinates are constants."""
     dM_out, da_out = upstream
-    n, j, _ = cache.routing.centre.shape
+    n, _, j = cache.routing.R[0].shape
     check_shape("dM_out", dM_out, (n, j, 4, 4))
     dV, da, dbeta_u, dbeta_a = fast_em_routing_backward(
         (dM_out.reshape(n, j, 16), da_out), cache.routing

@@ -1,12 +1,10 @@
 """`em_routing`, with every pass over the votes written as a matrix product.
 
-Both steps read the votes only through sums of V and of V². The M-step's are two weighted sums, and
-the E-step's log density is linear in the two:
-
-    σ² = Σ_i w_i V_i² − μ²            −(V − μ)² / 2σ² = V μ / σ² − V² / 2σ² − μ² / 2σ²
-
-So V² is made once, for all the rounds and for both passes. Each form subtracts large numbers that
-are nearly equal, so the votes are first measured from their own mean, which keeps them small.
+Both steps read the votes only through their deviations D = V − μ, and the squares of those. The
+M-step takes weighted sums of them, and the E-step's log density is linear in D². So each round
+lays the two out once, for both steps and both passes. The last round has no E-step, and reuses the
+layout before it, by σ² = Σ_i w_i D_i² − (Σ_i w_i D_i)². Sums of V² itself would need no layout at
+all, but in float32 they lose the variance of votes that lie close together and far from 0.
 """
 
 from collections.abc import Sequence
@@ -28,7 +26,9 @@ class Round:
     S: Array  # how much data each parent has, (n, j)
     inverse_S: Array
     weight: Array
-    mu: Array  # measured from the centre, (n, j, h)
+    D: Array  # the votes, less a centre, (n, i, j, h)
+    squared: Array
+    mean: Array  # μ, less that centre: 0 unless the layout is reused, (n, j, h)
     var: Array
     unit_cost: Array
     z: Array
@@ -37,9 +37,6 @@ class Round:
 
 @dataclass(frozen=True)
 class FastRoutingCache:
-    D: Array  # the votes, measured from the centre, (n, i, j, h)
-    squared: Array
-    centre: Array  # (n, j, h)
     a: Array
     rounds: tuple[Round, ...]
     cost_scale: float
@@ -74,29 +71,27 @@ def fast_em_routing_forward(
     R = np.ones((n, j, i), np.result_type(V, np.float32)).swapaxes(1, 2)  # as `agreement` stores it
     R /= over_parents(R, np.add, windows)
 
-    S, inverse_S, weight = weights_of(R, a)
-    centre = weighted_sum(weight, V)
-    D = centre.repeat(i, axis=1).reshape(n, j, i, h).swapaxes(1, 2)
-    np.subtract(V, D, out=D)  # broadcasting over rows of 16 would take twice as long
-    squared, mu, rounds = D * D, np.zeros_like(centre), list[Round]()
-    for lam in map(float, lambdas):
-        var = np.maximum(weighted_sum(weight, squared) - mu**2, 0) + var_floor
-        mu = np.where(inverse_S[:, :, None] > 0, mu, -centre)  # with no data, the true μ is 0
+    rounds = list[Round]()
+    for t, lam in enumerate(map(float, lambdas)):
+        S, inverse_S, weight = weights_of(R, a)
+        if t == 0 or t < len(lambdas) - 1:
+            centre = weighted_sum(weight, V)
+            D = centre.repeat(i, axis=1).reshape(n, j, i, h).swapaxes(1, 2)
+            np.subtract(V, D, out=D)  # broadcasting over rows of 16 would take twice as long
+            squared, mean = D * D, np.zeros_like(centre)
+        else:
+            mean = weighted_sum(weight, D)
+        var = np.maximum(weighted_sum(weight, squared) - mean**2, 0) + var_floor
         log_sigma = 0.5 * np.einsum("njh->nj", np.log(var))
         unit_cost = h * beta_u + log_sigma
         z = lam * (beta_a - cost_scale * unit_cost * S)
-        rounds.append(Round(R, S, inverse_S, weight, mu, var, unit_cost, z, lam))
-        if len(rounds) < len(lambdas):
-            logits = agreement(squared, -0.5 / var)
-            if len(rounds) > 1:  # in the first round, μ is the centre
-                logits += agreement(D, mu / var) - 0.5 * (mu**2 / var).sum(axis=2)[:, None]
-            logits -= (np.logaddexp(0, -z) + log_sigma)[:, None]
+        rounds.append(Round(R, S, inverse_S, weight, D, squared, mean, var, unit_cost, z, lam))
+        if t < len(lambdas) - 1:
+            logits = agreement(squared, -0.5 / var) - (np.logaddexp(0, -z) + log_sigma)[:, None]
             R = softmax_over_parents(logits, windows)
-            S, inverse_S, weight = weights_of(R, a)
-            mu = weighted_sum(weight, D)
 
-    cache = FastRoutingCache(D, squared, centre, a, tuple(rounds), cost_scale, windows)
-    return (centre + mu, sigmoid_forward(z)[0]), cache
+    mu = (centre + mean) * (inverse_S[:, :, None] > 0)  # with no data, μ is 0
+    return (mu, sigmoid_forward(z)[0]), FastRoutingCache(a, tuple(rounds), cost_scale, windows)
 
 
 def fast_em_routing_backward(
@@ -104,45 +99,53 @@ def fast_em_routing_backward(
 ) -> tuple[Array, Array, Array, Array]:
     """(dμ, da_out) -> (dV, da, dβ_u, dβ_a). No result depends on which centre is taken.
 
-    Every step adds p_ij (x_j + y_j D_ij) to dV_ij, so the terms are collected and added at the end.
+    A step adds p_ij x_j to dV_ij, or p_ij y_j D_ij. The small factors are collected, so that an
+    array as large as the votes is written only once for each layout.
     """
-    (dmu, da_out), D, squared, last = upstream, cache.D, cache.squared, cache.rounds[-1]
-    check_shape("dmu", dmu, last.mu.shape)
+    (dmu, da_out), last = upstream, cache.rounds[-1]
+    check_shape("dmu", dmu, last.var.shape)
     check_shape("da_out", da_out, last.z.shape)
     a_out = sigmoid_forward(last.z)[0]
     dz, dvar = da_out * a_out * (1 - a_out), np.zeros_like(last.var)
     da, dbeta_u, dbeta_a = np.zeros_like(last.R[..., 0]), 0 * dz[0], 0 * dz[0]
-    terms = []
+    plain, times_D, shares = [], [], []
     for t, this in reversed(list(enumerate(cache.rounds))):
+        before = cache.rounds[t - 1] if t else None
         # The M-step.
         dcost = -this.lam * cache.cost_scale * dz
         dbeta_a += this.lam * dz.sum(axis=0)
-        dbeta_u += D.shape[3] * (dcost * this.S).sum(axis=0)
+        dbeta_u += dmu.shape[2] * (dcost * this.S).sum(axis=0)
         dvar = dvar + (dcost * this.S)[:, :, None] / (2 * this.var)
-        dmean = dmu - 2 * this.mu * dvar
-        terms.append((this.weight, dmean, 2 * dvar))
-        dr = agreement(D, dmean) + agreement(squared, dvar)
+        dmean = dmu - 2 * this.mean * dvar
+        plain.append((this.weight, dmean))
+        times_D.append((this.weight, 2 * dvar))
+        dr = agreement(this.D, dmean) + agreement(this.squared, dvar)
         dr -= np.einsum("nij,nij->nj", this.weight, dr)[:, None]
         dr *= this.inverse_S[:, None]
         dr += (dcost * this.unit_cost)[:, None]
         da += np.einsum("nij,nij->ni", dr, this.R)
-        if t == 0:
-            break
+        if not before or before.D is not this.D:
+            shares.append(_outer_products(times_D))
+            shares[-1] *= this.D
+            times_D = []
 
-        # The E-step that gave it its assignments.
-        mu, var, z = cache.rounds[t - 1].mu, cache.rounds[t - 1].var, cache.rounds[t - 1].z
-        dlog_R = dr * this.R * cache.a[:, :, None]
-        dlogits = dlog_R - this.R * over_parents(dlog_R, np.add, cache.windows)
-        terms.append((dlogits, mu / var, -1 / var))
-        total = np.einsum("nij->nj", dlogits)[:, :, None]
-        first, second = weighted_sum(dlogits, D), weighted_sum(dlogits, squared)
-        dmu = (first - total * mu) / var
-        dvar = ((second - mu * (2 * first - total * mu)) / var - total) / (2 * var)
-        dz = total[:, :, 0] * sigmoid_forward(-z)[0]
+        if before:  # the E-step that gave this round its assignments
+            dlog_R = dr * this.R * cache.a[:, :, None]
+            dlogits = dlog_R - this.R * over_parents(dlog_R, np.add, cache.windows)
+            times_D.append((dlogits, -1 / before.var))
+            total = np.einsum("nij->nj", dlogits)
+            dmu = weighted_sum(dlogits, before.D) / before.var
+            scatter = weighted_sum(dlogits, before.squared)
+            dvar = (scatter / before.var - total[:, :, None]) / (2 * before.var)
+            dz = total * sigmoid_forward(-before.z)[0]
 
-    p, x, y = zip(*terms, strict=True)
-    by_parent = np.stack([each.swapaxes(1, 2) for each in p], axis=2).swapaxes(2, 3)  # (n, j, i, t)
-    dV = by_parent @ np.stack(y, axis=2)
-    dV *= D.swapaxes(1, 2)
-    dV += by_parent @ np.stack(x, axis=2)
-    return dV.swapaxes(1, 2), da, dbeta_u, dbeta_a
+    dV = _outer_products(plain)
+    for share in shares:
+        dV += share
+    return dV, da, dbeta_u, dbeta_a
+
+
+def _outer_products(pairs: list[tuple[Array, Array]]) -> Array:
+    """Σ_t p_tij q_tj, stored by parent, as the votes are."""
+    p = np.stack([p.swapaxes(1, 2) for p, _ in pairs], axis=2).swapaxes(2, 3)  # (n, j, i, t)
+    return (p @ np.stack([q for _, q in pairs], axis=2)).swapaxes(1, 2)

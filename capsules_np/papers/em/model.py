@@ -179,5 +179,7 @@ class EMCapsNet:
         pairs = caps1[0] * caps1[1] * CAPSULE_KERNEL**2 * B * C
         pairs += caps2[0] * caps2[1] * (CAPSULE_KERNEL**2 * C + self.classes) * D
         features = FIRST_KERNEL**2 * self.image_shape[2] + 4 * A + 4 * ENTRIES * B
-        copies = 6  # the votes and their squares, and four such arrays in the backward pass
+        # Each round but the last keeps two arrays the size of the votes, and makes one more in the
+        # backward pass, which needs three besides.
+        copies = 3 * max(1, self.iterations - 1) + 3
         return primary[0] * primary[1] * features + pairs * ENTRIES * copies

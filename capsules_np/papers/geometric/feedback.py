@@ -30,7 +30,10 @@ def in_context(
     c, _ = similarity_routing_forward(
         V, p / p.sum(), t, iterations=model.iterations, lam=model.lam, epsilon=model.epsilon
     )
-    again = object_of(V[0], (p[..., None] * c)[0], it.parts)
+    weight = (p[..., None] * c)[0]
+    kind = weight.sum(axis=0).argmax()
+    # A 0, 1 or 8 gets votes for both ways up, in one class. There t must choose between the votes.
+    again = object_of(V[0], weight * t[0] * (np.arange(model.classes) == kind), it.parts)
     return replace(it, kind=again.kind, q=again.q)
 
 
@@ -58,5 +61,7 @@ def is_dash(it: Object, page: RoutedPage, along: complex) -> bool:
 
     On its own, such a stroke is a 1 that has been rotated. Only the page can say that it is not.
     """
-    at = (page.z[it.parts] - page.z[it.parts].mean()) / along
-    return bool(np.sum(at**2).real > 0.3 * np.sum(abs(at) ** 2) and at.imag.std() < 2.5 * it.size)
+    z, weight = page.z[it.parts] / along, it.claim**2 / np.sum(it.claim**2)
+    at = z - weight @ z
+    long, across = np.sqrt(weight @ at.real**2), np.sqrt(weight @ at.imag**2)
+    return bool(long > 1.35 * across and across < 3 * it.size)

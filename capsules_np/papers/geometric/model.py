@@ -150,6 +150,11 @@ class GeometricCapsNet:
         """Pixels from one side of a patch to the other."""
         return float(np.ptp(self.offsets.real))
 
+    @property
+    def margin(self) -> int:
+        """Pixels of paper that are added round a training image."""
+        return MARGIN if self.neighbours or self.negatives else STRAY_MARGIN
+
     def patches(self, ink: Array, parts: Parts) -> Array:
         return read_patches(ink, parts, self.offsets)
 
@@ -203,8 +208,7 @@ class GeometricCapsNet:
         """Training images are upright, and we set their size, so their pose needs no label."""
         # Chance is drawn from the images themselves, so that a resumed run repeats.
         rng = np.random.default_rng(zlib.crc32(x.tobytes()))
-        margin = MARGIN if self.neighbours or self.negatives else STRAY_MARGIN
-        ink = np.pad(ink_of(x, self.background), ((0, 0), (margin, margin), (margin, margin)))
+        ink = np.pad(ink_of(x, self.background), ((0, 0), *[(self.margin, self.margin)] * 2))
         scenes = scenes_from(
             ink,
             rng,

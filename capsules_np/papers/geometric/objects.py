@@ -52,13 +52,13 @@ def object_of(V: Array, weight: Array, parts: Array) -> Object:
     )
 
 
-def candidates(page: RoutedPage) -> list[Object]:
+def candidates(page: RoutedPage, least: float = FAINT) -> list[Object]:
     """Every cluster that may be an object, the most present first. They may share parts."""
     clusters, best = _clusters(page), np.zeros(len(page.z))
     for it in clusters:
         best[it.parts] = np.maximum(best[it.parts], it.claim)
     objects = [replace(it, presence=_presence(it, page, best > 0.4)) for it in clusters]
-    return sorted((it for it in objects if it.presence > FAINT), key=lambda it: -it.presence)
+    return sorted((it for it in objects if it.presence > least), key=lambda it: -it.presence)
 
 
 def choose_objects(objects: list[Object], page: RoutedPage) -> list[Object]:
@@ -147,12 +147,12 @@ def _explained_away(objects: list[Object], page: RoutedPage) -> list[Object]:
                 rivals[m].add(k)
 
     merit = np.array([_merit(it, page) for it in objects])
-    clear = {k for k in _best_explanation(merit, rivals) if presence[k] > THRESHOLD}
+    clear = {k for k in _best_explanation(merit, size, rivals) if presence[k] > THRESHOLD}
     for k in range(len(objects)):
         others = list(clear.intersection(near[k].tolist()) - rivals[k] - {k})
         if len(others) > 1:  # with just one, the two loops of an 8 would vouch for each other
             merit[k] *= 1 + np.exp(-8 * np.log(size[k] / size[others]) ** 2).mean()
-    return [objects[k] for k in sorted(_best_explanation(merit, rivals))]
+    return [objects[k] for k in sorted(_best_explanation(merit, size, rivals))]
 
 
 def _merit(it: Object, page: RoutedPage) -> float:
@@ -161,15 +161,18 @@ def _merit(it: Object, page: RoutedPage) -> float:
     Merit grows a little faster than the ink, so that a whole beats pieces that are as present.
     """
     ink = np.bincount(page.level[it.parts], it.claim * abs(page.q[it.parts])).max()
-    return float(ink**1.2 * it.presence**1.5)
+    return float(ink**1.35 * it.presence**2.5)
 
 
-def _best_explanation(merit: Array, rivals: list[set[int]]) -> set[int]:
-    """In order, each object replaces its rivals if it has more merit than they have together."""
+def _best_explanation(merit: Array, size: Array, rivals: list[set[int]]) -> set[int]:
+    """Each object replaces its rivals if it has more merit than they have together.
+
+    The smallest go first, so that a whole meets all of its pieces at once, and never one by one.
+    """
     kept = set[int]()
-    for k, own in enumerate(rivals):
-        if merit[k] > merit[list(kept & own)].sum():
-            kept = kept - own | {k}
+    for k in np.argsort(size, kind="stable").tolist():
+        if merit[k] > merit[list(kept & rivals[k])].sum():
+            kept = kept - rivals[k] | {k}
     return kept
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from capsules_np._arrays import Array
+from capsules_np._arrays import Array, Params
 from capsules_np.course.experiments.agreement.controls import NoVotes
 from capsules_np.course.experiments.common import accuracy_of, digits, short_run
 from capsules_np.course.experiments.parses import scored
 from capsules_np.datasets.scenes import at_any_size
 from capsules_np.inference.parse import Parse
 from capsules_np.papers.geometric.model import GeometricCapsNet, TrainingView
-from capsules_np.papers.geometric.scene import read_page
+from capsules_np.papers.geometric.objects import candidates
+from capsules_np.papers.geometric.page import route_page, vote_on_page
+from capsules_np.papers.geometric.scene import Scene
 
 SMALL: dict[str, Any] = {"classes": 10, "hidden": (160, 160)}
 
@@ -49,6 +51,12 @@ MODELS: dict[str, GeometricCapsNet] = {
 }
 
 
+def _most_present(model: GeometricCapsNet, params: Params, ink: Array) -> Scene:
+    """However faint it is, since the thresholds of `parse` were set for a trained network."""
+    page = route_page(model, vote_on_page(model, params, ink))
+    return Scene(candidates(page, least=0)[:1], [], page)
+
+
 def run(*, steps: int, seed: int, tests: int = 400) -> dict[str, float]:
     """Train every model on the same scenes. Score each on digits at any angle and size."""
     train, _, test = digits()
@@ -67,7 +75,7 @@ def run(*, steps: int, seed: int, tests: int = 400) -> dict[str, float]:
         )
         if not isinstance(model, NoVotes):
             read = [
-                (it, Parse.of(read_page(model, trained.params, it.ink), trained.classes))
+                (it, Parse.of(_most_present(model, trained.params, it.ink), trained.classes))
                 for it in scenes[::4]
             ]
             results[f"{name}: found"] = scored(read)["found"]

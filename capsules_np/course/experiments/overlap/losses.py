@@ -21,7 +21,6 @@ from capsules_np.papers.geometric.loss import (
     presence_loss_forward,
 )
 from capsules_np.papers.geometric.model import UNIT, GeometricCapsNet
-from capsules_np.papers.geometric.training_scenes import MARGIN
 from capsules_np.papers.geometric.votes import as_real
 from capsules_np.protocol import Outcome
 
@@ -91,7 +90,7 @@ class TwoPoseLoss:
         votes = self.net.vote(params, view.patches, view.parts)
         presence, routed = self.net.route(votes.V, votes.b, view.real)
         loss, present = presence_loss_forward(presence, targets.sum(axis=1))
-        rows, columns = np.indices(separate.shape[1:3]) + MARGIN
+        rows, columns = np.indices(separate.shape[1:3]) + self.net.margin
         centres = (
             np.einsum("nhwk,hw->kn", separate, columns + 1j * rows) / separate.sum(axis=(1, 2)).T
         )
