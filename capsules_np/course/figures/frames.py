@@ -29,6 +29,12 @@ def ink_with_arrows(ax: Axes, ink: Array, z: Array, q: Array, title: str) -> Non
     arrows(ax, z, q, BLUE)
 
 
+def _widen(ax: Axes, ink: Array, side: float) -> None:
+    """Show at least `side` pixels round the middle of a square image."""
+    middle, half = len(ink) / 2, max(len(ink), side) / 2
+    ax.set(xlim=(middle - half, middle + half), ylim=(middle + half, middle - half))
+
+
 def frames_and_patches(views: Mapping[str, tuple[Array, Array, Array, Array]], span: float) -> None:
     """A column for each named (ink, z, q, patches): the frames on the ink, and what each reads."""
     parts = len(next(iter(views.values()))[1])
@@ -38,6 +44,7 @@ def frames_and_patches(views: Mapping[str, tuple[Array, Array, Array, Array]], s
     for column, (title, (ink, z, q, patches)) in enumerate(views.items()):
         ax = figure.add_subplot(grid[0, parts * column : parts * (column + 1)])
         backdrop(ax, ink, ink.shape, title, 0.6)
+        _widen(ax, ink, span + 34)
         for i, colour in enumerate(COLOURS[:parts]):
             square = z[i] + q[i] * span / 2 * CORNERS
             ax.plot(square.real, square.imag, color=colour, linewidth=1.2)
@@ -88,6 +95,7 @@ def pyramid_levels(levels: Sequence[tuple[float, Array]], span: float) -> None:
         backdrop(ax, ink[0], ink[0].shape, f"level {k}\nshrunk by {scale:.1f}", 0.9)
         square = len(ink[0]) * (0.5 + 0.5j) + span / 2 * CORNERS
         ax.plot(square.real, square.imag, color=ORANGE)
+        _widen(ax, ink[0], span + 4)
     axes[0].set_ylabel("the square is one patch")
 
 
