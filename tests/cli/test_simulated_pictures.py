@@ -270,6 +270,6 @@ def test_several_digits_get_no_confident_label(kind, cli, mnist, rng, count, req
     confident = np.mean([not result["doubtful"] for result in results])
     print(f"{kind}: {told:.1%} of {count} called several, {confident:.1%} given a confident label")
     assert confident <= 0.1
-    if kind == "touching":
-        known_miss(request, "about 3 in 4; nearly all of the others are called doubtful")
+    if (kind, count) == ("touching", 30):
+        known_miss(request, "23 of 30; the others are called doubtful")
     assert told >= 0.8
