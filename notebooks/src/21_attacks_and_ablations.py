@@ -98,7 +98,7 @@ r"""
 ### The recorded runs
 
 These are the models of [lesson 19](19_faces_and_views.ipynb), which shows their validation curves: on ordinary digits `small` and `cnn` have levelled off. `em` is still improving, and has a thirtieth of their parameters.
-Each is attacked on 500 test digits, at four sizes of $\epsilon$. We work out a transferred attack on each of the three bundled models, which have other seeds, and score each target on the one that hurts it most.
+Each is attacked on 500 test digits, at four sizes of $\epsilon$. We work out a transferred attack on a stored model of each of the three kinds, which has another seed, and score each target on the one that hurts it most.
 The paper used only a CNN as the source, so we report that too.
 """
 
@@ -163,7 +163,7 @@ For matrix capsules, about which the claim was made:
 
 - **One step: holds.** But the gain comes at large $\epsilon$. At the smallest, `em` is behind, which the paper's model was not.
 - **Iterated: does not hold.** `em` is no better than the CNN. So its win at one step shows that its gradient is a poor guide over a long step, and not that it is hard to fool.
-- **Transferred: cannot tell.** The interval takes in both 0 and 5 points. The bundled `em` also trained differently from these, which makes it a weak source.
+- **Transferred: cannot tell.** The interval takes in both 0 and 5 points. The stored `em` also trained differently from these, which makes it a weak source.
 
 For `small`:
 

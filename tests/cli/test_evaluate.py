@@ -7,7 +7,7 @@ from capsules_np.datasets.bundled import bundled_folder
 
 TARGETS = {
     "small": 0.992,
-    "em": 0.985,
+    "em": 0.993,
     "attention": 0.996,
     "geometric": 0.96,
     "faces": 0.95,

@@ -10,7 +10,8 @@ from capsules_np._arrays import Array
 from capsules_np.course.experiments.common import Linear, accuracy_of, held_out_digits
 from capsules_np.course.experiments.fgsm import attack
 from capsules_np.course.experiments.runs import DIGIT_STEPS, FRESH_SEEDS, runs_of, trained_on_digits
-from capsules_np.training.checkpoint import load_bundled
+from capsules_np.datasets.bundled import bundled_folder
+from capsules_np.training.checkpoint import load_bundled, load_checkpoint
 
 MODELS = ("em", "small", "cnn")
 EPSILONS = (10, 25, 50, 75)  # the most that a pixel may change, out of 255
@@ -21,10 +22,13 @@ RUNS = runs_of(MODELS, ("hardened cnn", "linear"), DIGIT_STEPS)
 
 @cache
 def transfer_attack(source: str, tests: int, epsilon: float) -> Array:
-    """Adversarial examples made against the bundled model `source`, to try on other models."""
+    """Adversarial examples made against a stored model, to try on other models."""
     x, labels = held_out_digits(tests)
     targets = np.eye(10, dtype=x.dtype)[labels]
-    return attack(load_bundled(source), x, targets, epsilon=epsilon, rounds=ROUNDS)
+    # The bundled `em` is wider than the one that is compared, so its source is a file of its own.
+    narrow_em = bundled_folder() / "experiment_attacks_em.npz"
+    trained = load_checkpoint(narrow_em) if source == "em" else load_bundled(source)
+    return attack(trained, x, targets, epsilon=epsilon, rounds=ROUNDS)
 
 
 def measure(
