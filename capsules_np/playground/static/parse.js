@@ -82,7 +82,9 @@ export function parseView(room, about) {
       return pointed.replaceChildren();
     }
     const gaps = parse.z.map(([x, y]) => Math.hypot(x - room.state.at[0], y - room.state.at[1]));
-    const i = gaps.indexOf(Math.min(...gaps));
+    // Levels overlap, so among parts that are about as near, we show one that joined an object.
+    const costs = gaps.map((gap, k) => gap + (gap > 0 && parse.owner[k] < 0 ? 1.5 : 0));
+    const i = costs.indexOf(Math.min(...costs));
     const [z, q, c] = [parse.z[i], parse.q[i], parse.c[i]];
     const side = about.span;
     pointed.replaceChildren(
