@@ -47,7 +47,7 @@ def test_it_saves_after_each_epoch_and_when_time_has_passed(seconds, saved, star
     assert on_disk[:8] == saved
 
 
-@pytest.mark.parametrize("change", [{"weight_decay": 0.5}, {"beta2": 0.5}, {"elastic": 1.0}])
+@pytest.mark.parametrize("change", [{"weight_decay": 0.5}, {"beta2": 0.5}, {"elastic": 0.5}])
 def test_each_setting_reaches_the_steps(change, start_run):
     plain, changed = (start_run(**given).finish().params for given in ({}, change))
     assert not np.allclose(plain["conv.w"], changed["conv.w"])
