@@ -175,8 +175,8 @@ MISTAKES = [
     Mistake(
         "a parameter never updated",
         "loop.py",
-        "old.v[k], t=t, rate=rate)",
-        'old.v[k], t=t, rate=rate * (k != "votes.W"))',
+        "old.v[k], t=t, rate=rate, **adam)",
+        'old.v[k], t=t, rate=rate * (k != "votes.W"), **adam)',
         "test_every_parameter_moves_and_survives_a_round_trip and small",
     ),
     Mistake(
