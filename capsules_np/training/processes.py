@@ -26,11 +26,14 @@ PARAMS = 0  # the shared copy that holds the weights; copy k holds child k's gra
 _SPAWN = multiprocessing.get_context("spawn")  # forking is unsafe once there are threads
 
 
+def shards_at_once(settings: Settings, threads: int) -> int:
+    return min(threads, math.ceil(settings.batch_size / settings.shard_size))
+
+
 def worth_starting(entry: Entry, settings: Settings, examples: int, threads: int) -> bool:
     """In most models two threads seldom wait for each other, so processes need three to pay."""
-    at_once = min(threads, math.ceil(settings.batch_size / settings.shard_size))
     enough = 2 if entry.many_short_calls else 3
-    return at_once >= enough and settings.epochs * examples >= LONG_RUN
+    return shards_at_once(settings, threads) >= enough and settings.epochs * examples >= LONG_RUN
 
 
 class _Shared:

@@ -19,7 +19,7 @@ from capsules_np.loop import train_steps
 from capsules_np.protocol import Differentiable
 from capsules_np.training.batches import batches, one_step_ahead, steps_per_epoch
 from capsules_np.training.checkpoint import Checkpoint
-from capsules_np.training.processes import InProcesses, worth_starting
+from capsules_np.training.processes import InProcesses, shards_at_once, worth_starting
 from capsules_np.training.shards import Sharded
 from capsules_np.training.threads import default_threads
 
@@ -61,7 +61,7 @@ class Run:
         if not worth_starting(self.latest.entry, settings, len(self.train), self.threads):
             yield
             return
-        count = min(self.threads, math.ceil(settings.batch_size / settings.shard_size))
+        count = shards_at_once(settings, self.threads)
         helpers, batch_at = InProcesses(before, self.latest.params, count), self.batch_at
         with closing(helpers), ThreadPoolExecutor(1) as spare:  # this process is otherwise idle
             self.objective, self.batch_at = helpers, one_step_ahead(batch_at, spare)

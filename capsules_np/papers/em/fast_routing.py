@@ -14,7 +14,7 @@ import numpy as np
 
 from capsules_np._arrays import Array, check_shape
 from capsules_np.capsnet.routing import agreement, weighted_sum
-from capsules_np.layers.activations import sigmoid_forward
+from capsules_np.layers.activations import SigmoidCache, sigmoid_backward, sigmoid_forward
 from capsules_np.layers.windows import WindowsCache
 from capsules_np.papers.em.competition import over_parents, softmax_over_parents
 from capsules_np.papers.em.m_step import weights_of
@@ -41,6 +41,7 @@ class FastRoutingCache:
     rounds: tuple[Round, ...]
     cost_scale: float
     windows: WindowsCache | None
+    sigmoid: SigmoidCache
 
     @property
     def R(self) -> tuple[Array, ...]:
@@ -91,7 +92,8 @@ def fast_em_routing_forward(
             R = softmax_over_parents(logits, windows)
 
     mu = (centre + mean) * (inverse_S[:, :, None] > 0)  # with no data, μ is 0
-    return (mu, sigmoid_forward(z)[0]), FastRoutingCache(a, tuple(rounds), cost_scale, windows)
+    a_out, sigmoid = sigmoid_forward(z)
+    return (mu, a_out), FastRoutingCache(a, tuple(rounds), cost_scale, windows, sigmoid)
 
 
 def fast_em_routing_backward(
@@ -105,8 +107,7 @@ def fast_em_routing_backward(
     (dmu, da_out), last = upstream, cache.rounds[-1]
     check_shape("dmu", dmu, last.var.shape)
     check_shape("da_out", da_out, last.z.shape)
-    a_out = sigmoid_forward(last.z)[0]
-    dz, dvar = da_out * a_out * (1 - a_out), np.zeros_like(last.var)
+    dz, dvar = sigmoid_backward(da_out, cache.sigmoid), np.zeros_like(last.var)
     da, dbeta_u, dbeta_a = np.zeros_like(last.R[..., 0]), 0 * dz[0], 0 * dz[0]
     plain, times_D, shares = [], [], []
     for t, this in reversed(list(enumerate(cache.rounds))):

@@ -57,7 +57,8 @@ def candidates(page: RoutedPage, least: float = FAINT) -> list[Object]:
     clusters, best = _clusters(page), np.zeros(len(page.z))
     for it in clusters:
         best[it.parts] = np.maximum(best[it.parts], it.claim)
-    objects = [replace(it, presence=_presence(it, page, best > 0.4)) for it in clusters]
+    taken = best > 0.4
+    objects = [replace(it, presence=_presence(it, page, taken)) for it in clusters]
     return sorted((it for it in objects if it.presence > least), key=lambda it: -it.presence)
 
 
@@ -98,11 +99,8 @@ def _clusters(page: RoutedPage) -> list[Object]:
             if weight.any():
                 centre = (weight * z[near]).sum() / weight.sum()
                 size = np.exp((weight * log_size[near]).sum() / weight.sum())
-        own, best = weight.sum(axis=1) > 0.1, (weight * page.e[near]).argmax()
-        peak = (
-            near[best // c.shape[1]],
-            best % c.shape[1],
-        )  # seeds with the same peak are one cluster
+        row, kind = divmod(int((weight * page.e[near]).argmax()), c.shape[1])
+        own, peak = weight.sum(axis=1) > 0.1, (near[row], kind)  # one cluster for each peak
         if own.sum() > 2 and peak not in clusters:
             clusters[peak] = object_of(page.V[near[own]], weight[own], near[own])
     return list(clusters.values())
